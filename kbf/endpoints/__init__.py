@@ -1,0 +1,1 @@
+"""Model endpoints: transports, wire formats and what their replies mean."""

@@ -1,0 +1,1 @@
+"""References: the probes that a genuine model answers consistently."""
