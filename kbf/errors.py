@@ -13,6 +13,10 @@ class InvalidDataError(KbfError):
     """The data arrived and is wrong: malformed, edited or past a stated limit."""
 
 
+class InvalidEvidenceError(InvalidDataError):
+    """Evidence failed one of its named checks."""
+
+
 class UnavailableError(KbfError):
     """The data did not arrive. Trying later may work, and nobody is to blame yet."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from kbf.errors import InvalidDataError
+from kbf.errors import InputError, InvalidDataError
 
 
 def _real_date(text: str) -> str:
@@ -58,6 +58,14 @@ class Record(BaseModel):
             return cls.model_validate(document, by_name=False)
         except ValidationError as error:
             raise InvalidDataError(f"{what} is malformed: {first_problem(error)}") from None
+
+    @classmethod
+    def from_input(cls, **fields: object) -> Self:
+        """Build a record from what a user gave, raising `InputError` for a value out of bounds."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InputError(first_problem(error)) from None
 
     def to_json(self) -> dict[str, Any]:
         """Unset fields are left out, so a later optional field changes no older hash."""

@@ -13,11 +13,11 @@ INSTALLED = Path(__file__).resolve().parents[1] / ".programs"
 
 
 def kubo_program() -> str:
-    return _given("KBF_KUBO", "ipfs") or str(conda_prefix("kubo==0.40.1") / "bin" / "ipfs")
+    return _given("KBF_KUBO_PROGRAM", "ipfs") or str(conda_prefix("kubo==0.40.1") / "bin" / "ipfs")
 
 
 def anvil_program() -> str:
-    return _given("KBF_ANVIL", "anvil") or _install_anvil()
+    return _given("KBF_ANVIL_PROGRAM", "anvil") or _install_anvil()
 
 
 def conda_prefix(spec: str) -> Path:

@@ -38,6 +38,8 @@ class RequestSettings(Record):
 
     style: PromptStyle
     batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH_SIZE)]
+    model: Name | None = None
+    """The id to request, where it is not the reference's own name for the model."""
     suppression: Strategy = "bare"
     """How thinking was turned off during the self-test."""
     thinking: bool = False
@@ -103,6 +105,10 @@ class Header(Record):
         if self.self_total == 0:
             raise ValueError("the self-test has no scored answer")
         return self
+
+    @property
+    def requested_model(self) -> str:
+        return self.request.model or self.model
 
     @property
     def probe_count(self) -> int:

@@ -1,0 +1,127 @@
+"""Getting a reply to each prompt: retrying what passes, and adapting to what is refused."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from kbf.asking.bodies import request_body, token_cap
+from kbf.asking.exchange import Outcome, Procedure, Purpose, Request
+from kbf.asking.prompts import Prompt
+from kbf.asking.spending import Ceiling, Meter
+from kbf.asking.switches import LOWER_THINKING_TOKENS, Adjustment, Switches
+from kbf.endpoints.completions import Completion
+from kbf.endpoints.failures import FINAL, PASSING, Failure
+from kbf.endpoints.target import Target
+from kbf.records import Record
+
+DEADLINE_SECONDS = 120
+THINKING_DEADLINE_SECONDS = 600
+
+Halt = Failure | Ceiling
+"""Why a run stopped asking before its procedure was done."""
+
+_REMEDIES: dict[Failure | None, Adjustment] = {
+    "refused-temperature": "drop-temperature",
+    "refused-max-tokens": "rename-max-tokens",
+    "needs-stream": "stream",
+}
+
+
+class RetryPolicy(Record):
+    tries: Annotated[int, Field(ge=1, le=10)] = 3
+    rate_limited_tries: Annotated[int, Field(ge=1, le=10)] = 6
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The last word on one prompt."""
+
+    prompt: Prompt
+    switches: Switches
+    outcome: Outcome
+    position: int
+    """Of its exchange, among all that the meter has counted."""
+
+    @property
+    def completion(self) -> Completion | None:
+        return self.outcome.completion
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.outcome.exchange.failure
+
+    @property
+    def cut_off(self) -> bool:
+        cap = token_cap(self.prompt, self.switches)
+        return self.completion is not None and self.completion.cut_off(cap)
+
+
+class Asker:
+    def __init__(self, target: Target, meter: Meter, retries: RetryPolicy) -> None:
+        self.target = target
+        self.switches = Switches()
+        self.halted: Halt | None = None
+        self._meter = meter
+        self._retries = retries
+        self._was_answered = False
+
+    def switch(self, **changes: object) -> None:
+        self.switches = self.switches.model_copy(update=changes)
+
+    def ask(
+        self, prompts: Sequence[Prompt], purpose: Purpose = "question"
+    ) -> Procedure[list[Reply | None]]:
+        """A reply to each prompt, or None for those that a halt left open."""
+        replies: list[Reply | None] = [None] * len(prompts)
+        failed_tries = dict.fromkeys(range(len(prompts)), 0)
+        while failed_tries and not self.halted:
+            switches = self.switches
+            wanted = [(prompts[n], token_cap(prompts[n], switches)) for n in failed_tries]
+            allowed = self._meter.affordable(wanted)
+            if isinstance(allowed, str):
+                self.halted = allowed
+                break
+            numbers = list(failed_tries)[:allowed]
+            deadline = THINKING_DEADLINE_SECONDS if switches.thinking_tokens else DEADLINE_SECONDS
+            bodies = [request_body(self.target, prompts[n], switches) for n in numbers]
+            outcomes = yield [
+                Request(purpose, body, deadline, failed_tries[n])
+                for n, body in zip(numbers, bodies, strict=True)
+            ]
+            for number, (prompt, cap), outcome in zip(numbers, wanted, outcomes, strict=False):
+                reply = Reply(prompt, switches, outcome, self._meter.requests)
+                self._meter.charge(prompt, cap, outcome.completion)
+                self._was_answered |= outcome.completion is not None
+                if reply.failure in FINAL:
+                    self.halted = self.halted or reply.failure
+                elif self._may_retry(reply, failed_tries[number] + 1):
+                    failed_tries[number] += 1
+                elif not self._adapt(reply):
+                    replies[number] = reply
+                    del failed_tries[number]
+        return replies
+
+    def _may_retry(self, reply: Reply, failed_tries: int) -> bool:
+        if reply.failure == "rate-limited":
+            return failed_tries < self._retries.rate_limited_tries
+        completion = reply.completion
+        blank = completion and not (completion.text.strip() or completion.thinking or reply.cut_off)
+        return (bool(blank) or reply.failure in PASSING) and failed_tries < self._retries.tries
+
+    def _adapt(self, reply: Reply) -> bool:
+        """Change the switches to get past a refusal. True if the prompt should be sent again."""
+        used = reply.switches
+        remedy = _REMEDIES.get(reply.failure)
+        if reply.failure == "refused" and used.strategy == "bare" and not self._was_answered:
+            # Nothing else that is optional is left in the request.
+            remedy = "drop-temperature"
+        if remedy and remedy not in used.adjustments:
+            self.switch(adjustments=sorted({*self.switches.adjustments, remedy}))
+            return True
+        lower = [cap for cap in LOWER_THINKING_TOKENS if cap < (used.thinking_tokens or 0)]
+        if reply.failure == "refused-token-cap" and lower:
+            self.switch(thinking_tokens=lower[0])
+            return True
+        return False

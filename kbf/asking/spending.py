@@ -1,0 +1,111 @@
+"""What requests cost, and the ceilings that stop a run before it spends more."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kbf.asking.prompts import Prompt
+from kbf.endpoints.completions import Completion
+from kbf.records import Count, Record
+
+Ceiling = Literal["request-ceiling", "cost-ceiling", "no-price"]
+
+CEILING_EXPLANATIONS: dict[str, str] = {
+    "request-ceiling": "the run reached its ceiling on requests",
+    "cost-ceiling": "the next request could have passed the cost ceiling",
+    "no-price": "a cost ceiling needs a known price, and this endpoint reports no cost;"
+    " give --input-price and --output-price",
+}
+
+_WORD_BYTES = b" abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_WORD_BYTES_PER_TOKEN = 3
+_TOKENS_PER_MESSAGE = 10
+_TEMPLATE_TOKENS = 80
+
+
+class Prices(Record):
+    """Per million tokens, in the currency of the cost ceiling."""
+
+    input: Annotated[float, Field(ge=0, le=1e9)]
+    output: Annotated[float, Field(ge=0, le=1e9)]
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        return (prompt_tokens * self.input + completion_tokens * self.output) / 1_000_000
+
+
+class Limits(Record):
+    max_requests: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    max_cost: Annotated[float, Field(ge=0)] | None = None
+    prices: Prices | None = None
+    """Without them, the cost is what the endpoint reports."""
+
+
+class Usage(Record):
+    prompt_tokens: Count
+    completion_tokens: Count
+    cost: float | None = None
+
+
+def most_prompt_tokens(prompt: Prompt) -> int:
+    """More than any ordinary tokeniser and chat template make of the messages."""
+    text = "".join(message["content"] for message in prompt.messages).encode()
+    others = len(text.translate(None, _WORD_BYTES))
+    framing = _TOKENS_PER_MESSAGE * len(prompt.messages) + _TEMPLATE_TOKENS
+    return (len(text) - others) // _WORD_BYTES_PER_TOKEN + others + framing
+
+
+class Meter:
+    """Counts requests and spending. Several askers may share one, and so one ceiling."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.requests = 0
+        self._limits = limits
+        self._completions = self._prompt_tokens = self._completion_tokens = 0
+        self._cost: float | None = None
+        self._dearest = 0.0
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(
+            prompt_tokens=self._prompt_tokens,
+            completion_tokens=self._completion_tokens,
+            cost=self._cost,
+        )
+
+    def affordable(self, wanted: Sequence[tuple[Prompt, int]]) -> int | Ceiling:
+        """How many of these prompts, each with its token cap, may be sent now; else why none."""
+        limits = self._limits
+        count = len(wanted)
+        if limits.max_requests is not None:
+            count = min(count, limits.max_requests - self.requests)
+            if count <= 0:
+                return "request-ceiling"
+        if limits.max_cost is None:
+            return count
+        if limits.prices is None and self._cost is None:
+            # Only a reply can show whether the endpoint reports its cost.
+            return "no-price" if self._completions else 1
+        total = self._cost or 0.0
+        for position, (prompt, cap) in enumerate(wanted[:count]):
+            priced = limits.prices.cost(most_prompt_tokens(prompt), cap) if limits.prices else 0
+            total += max(priced, self._dearest)
+            if total > limits.max_cost:
+                return position or "cost-ceiling"
+        return count
+
+    def charge(self, prompt: Prompt, cap: int, completion: Completion | None) -> None:
+        self.requests += 1
+        if completion is None:
+            return
+        self._completions += 1
+        self._prompt_tokens += completion.prompt_tokens or 0
+        self._completion_tokens += completion.completion_tokens or 0
+        cost = completion.cost
+        if cost is None and self._limits.prices:
+            # A reply that states no usage is taken at its worst.
+            prompt_tokens = completion.prompt_tokens or most_prompt_tokens(prompt)
+            cost = self._limits.prices.cost(prompt_tokens, completion.completion_tokens or cap)
+        if cost is not None:
+            self._cost = (self._cost or 0.0) + cost
+            self._dearest = max(self._dearest, cost)

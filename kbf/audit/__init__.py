@@ -1,0 +1,1 @@
+"""Audits: a plan, the pure procedure that follows from it, and a live run of both."""

@@ -1,0 +1,58 @@
+"""Everything that is fixed before an audit's first request."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from kbf.asking.asker import RetryPolicy
+from kbf.asking.spending import Limits
+from kbf.asking.switches import Switches
+from kbf.endpoints.target import Target
+from kbf.records import Address, CidText, ContentId, Count, Hash, Record
+from kbf.reference.header import MAX_PROBES
+from kbf.rules.base import RuleSettings
+
+MAX_SERIES_SIZE = 4096
+
+
+class Terms(Record):
+    """The part of a plan that a whole series commits to."""
+
+    reference_id: ContentId
+    target: Target
+    rule: RuleSettings
+    discover_thinking: bool
+    retries: RetryPolicy
+
+
+class SeriesOpening(Record):
+    """One numbered nonce of a series, and the block that took the series' commitment."""
+
+    chain_id: Count
+    registry: Address
+    series_id: Count
+    size: Annotated[int, Field(ge=1, le=MAX_SERIES_SIZE)]
+    number: Count
+    """From 0."""
+    nonce: Hash
+    proof: Annotated[list[Hash], Field(max_length=12)]
+    block_number: Count
+    block_hash: Hash
+
+
+class Plan(Record):
+    terms: Terms
+    seed: Hash
+    limits: Limits
+    remembered: Switches | None = None
+    revealed: Annotated[list[Count], Field(max_length=MAX_PROBES)] | None = None
+    """The probes of a sealed reference that were public already, and so were asked last."""
+    series: SeriesOpening | None = None
+    rechecks: CidText | None = None
+    """The audit that this one answers."""
+
+    @model_validator(mode="after")
+    def _number_in_series(self) -> Self:
+        if self.series and self.series.number >= self.series.size:
+            raise ValueError("the audit's number lies outside its series")
+        return self

@@ -1,0 +1,154 @@
+"""Auditing a live endpoint."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Collection, MutableMapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kbf.asking.asker import RetryPolicy
+from kbf.asking.exchange import Exchange, Outcome
+from kbf.asking.live import Runner
+from kbf.asking.spending import Limits
+from kbf.asking.switches import Switches
+from kbf.audit.evidence import AuditEvidence, RevealedProbe
+from kbf.audit.plan import Plan, SeriesOpening, Terms
+from kbf.audit.procedure import Findings, audit_procedure
+from kbf.audit.protocol import audit_protocol
+from kbf.audit.series import opened_seed
+from kbf.endpoints.base import ModelEndpoint
+from kbf.endpoints.target import Target, target_of
+from kbf.errors import InputError
+from kbf.evidence.envelope import EVIDENCE_FORMAT, sign_evidence
+from kbf.ipfs.unixfs import file_cid
+from kbf.records import timestamp
+from kbf.reference.document import Reference
+from kbf.reference.probe import Probe
+from kbf.rules.base import Conclusion, RuleSettings
+from kbf.signing import Signer
+
+Memory = MutableMapping[str, Switches]
+"""What worked for each target. Pass the same one again, and discovery is not repeated."""
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    plan: Plan
+    findings: Findings
+    reference: Reference = field(repr=False)
+    _asked: Collection[int] = field(repr=False)
+    _exchanges: list[Exchange] = field(repr=False)
+    _times: tuple[str, str] = field(repr=False)
+    _signer: Signer | None = field(repr=False)
+
+    @property
+    def evaluation(self) -> Conclusion:
+        return self.findings.evaluation
+
+    @cached_property
+    def evidence(self) -> AuditEvidence:
+        """The record that `data` holds, without its signature."""
+        reference, asked = self.reference, sorted(self._asked)
+        return AuditEvidence(
+            format=EVIDENCE_FORMAT,
+            kind="audit",
+            protocol=audit_protocol(),
+            auditor=self._identity.address,
+            started_at=self._times[0],
+            completed_at=self._times[1],
+            plan=self.plan,
+            reference=reference.signed,
+            reference_cid=None if reference.header.sealed else reference.cid,
+            probes=[RevealedProbe(index=index, probe=reference.probes[index]) for index in asked],
+            probe_proof=[node.hex() for node in reference.tree.prove(asked)],
+            exchanges=self._exchanges,
+            result=self.findings,
+        )
+
+    @cached_property
+    def data(self) -> bytes:
+        """The signed evidence, exactly as it is written and published."""
+        return sign_evidence(self.evidence, self._identity)
+
+    @cached_property
+    def cid(self) -> str:
+        return str(file_cid(self.data))
+
+    @cached_property
+    def _identity(self) -> Signer:
+        return self._signer or Signer()
+
+
+async def audit_endpoint(
+    *,
+    endpoint: ModelEndpoint,
+    reference: Reference,
+    model: str | None = None,
+    provider: str | None = None,
+    rule: RuleSettings | None = None,
+    limits: Limits | None = None,
+    discover_thinking: bool = True,
+    memory: Memory | None = None,
+    revealed: Collection[int] = (),
+    signer: Signer | None = None,
+    seed: bytes | None = None,
+    open_series: Callable[[Terms], Awaitable[SeriesOpening | None]] | None = None,
+    rechecks: str | None = None,
+    concurrency: int = 4,
+    timeout: float | None = None,
+    stop: asyncio.Event | None = None,
+    on_outcome: Callable[[Outcome], None] | None = None,
+) -> AuditResult:
+    """Ask a fresh selection of the reference's probes, and judge the answers.
+
+    Raises `EndpointError` when nothing was answered, and `BudgetError` when a ceiling allowed no
+    answer. A run that a ceiling or `stop` cuts short later is UNDETERMINED, and keeps its evidence.
+    """
+    if seed is not None and len(seed) != 32:
+        raise InputError("a seed is 32 bytes")
+    runner = Runner(
+        endpoint, concurrency=concurrency, timeout=timeout, stop=stop, on_outcome=on_outcome
+    )
+    target = target_of(endpoint, model or reference.header.requested_model, provider)
+    terms = Terms(
+        reference_id=reference.id,
+        target=target,
+        rule=rule or RuleSettings(),
+        discover_thinking=discover_thinking,
+        retries=RetryPolicy(),
+    )
+    series = await open_series(terms) if open_series else None
+    plan = Plan(
+        terms=terms,
+        seed=(opened_seed(series) if series else seed or secrets.token_bytes(32)).hex(),
+        limits=limits or Limits(),
+        remembered=memory.get(memory_key(target)) if memory is not None else None,
+        revealed=sorted(revealed) if revealed and reference.header.sealed else None,
+        series=series,
+        rechecks=rechecks,
+    )
+    asked: set[int] = set()
+
+    def probe_at(index: int) -> Probe:
+        asked.add(index)
+        return reference.probes[index]
+
+    started_at = timestamp()
+    findings = await runner.run(audit_procedure(plan, reference.header, probe_at))
+    if memory is not None and (switches := findings.thinking_discovery.worth_remembering):
+        memory[memory_key(target)] = switches
+    if not _worth_keeping(findings, runner):
+        raise await runner.silence_error(target.model, findings.stopped_by)
+    times = (started_at, max(started_at, timestamp()))
+    return AuditResult(plan, findings, reference, asked, runner.exchanges, times, signer)
+
+
+def memory_key(target: Target) -> str:
+    return f"{target.protocol} {target.identity}"
+
+
+def _worth_keeping(findings: Findings, runner: Runner) -> bool:
+    if findings.stopped_by == "interrupted":
+        return any(outcome.completion for outcome in runner.outcomes)
+    answered = any(answer is not None for batch in findings.batches for answer in batch.answers)
+    return answered and findings.stopped_by != "no-price"

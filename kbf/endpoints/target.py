@@ -1,0 +1,25 @@
+"""What is being audited: one model id at one endpoint."""
+
+from kbf.endpoints.base import ModelEndpoint, WireFormat
+from kbf.records import Name, Record
+
+
+class Target(Record):
+    endpoint: Name
+    """`host:port` or a label, which holds no colon; then `@peer` where a peer is pinned."""
+    model: Name
+    """The id requested there."""
+    protocol: WireFormat
+    provider: Name | None = None
+    """The provider that a router such as OpenRouter was told to use."""
+
+    @property
+    def identity(self) -> str:
+        """What a standing belongs to. The wire format is only a way of reaching it."""
+        return f"{self.endpoint} {self.model}" + (f" via {self.provider}" if self.provider else "")
+
+
+def target_of(endpoint: ModelEndpoint, model: str, provider: str | None = None) -> Target:
+    return Target.from_input(
+        endpoint=endpoint.name, model=model, protocol=endpoint.protocol, provider=provider
+    )

@@ -1,0 +1,1 @@
+"""Signed evidence, and the checks by which anyone can recompute it."""

@@ -1,0 +1,127 @@
+"""Verifying evidence from its bytes alone, with no network."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from kbf.audit.checks import AUDIT_CHECKS, check_audit
+from kbf.audit.evidence import AuditEvidence
+from kbf.audit.protocol import audit_protocol
+from kbf.canonical import join_members, parse_document
+from kbf.errors import InvalidDataError, InvalidEvidenceError
+from kbf.evidence.checks import Check, failed, require, run_check, skipped
+from kbf.evidence.envelope import (
+    EVIDENCE_FORMAT,
+    ProtocolStamp,
+    canonical_members,
+    signed_statement,
+)
+from kbf.ipfs.unixfs import file_cid
+from kbf.records import Verdict
+from kbf.signing import check_signature
+
+Evidence = AuditEvidence
+
+
+@dataclass(frozen=True)
+class _Kind:
+    record: type[Evidence]
+    protocol: Callable[[], ProtocolStamp]
+    check: Callable[[Any], Iterator[Check]]
+    check_names: Sequence[str]
+
+
+_KINDS = {"audit": _Kind(AuditEvidence, audit_protocol, check_audit, AUDIT_CHECKS)}
+
+
+@dataclass(frozen=True)
+class Verification:
+    checks: Sequence[Check]
+    data: bytes
+    """The evidence in its one published form, whatever spacing it arrived with."""
+    cid: str
+    claimed: Evidence | None = None
+    """What the document says, whether or not it passed; None if it could not be read."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.status == "fail"]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The recomputed verdict of an audit that passed every check."""
+        return self.claimed.verdict if self.ok and isinstance(self.claimed, AuditEvidence) else None
+
+    def verified(self) -> Evidence:
+        """The evidence, if it passed. Otherwise raises an error that names the check."""
+        if self.claimed is None or not self.ok:
+            first = self.failures[0]
+            raise InvalidEvidenceError(f"the evidence fails the {first.name} check: {first.detail}")
+        return self.claimed
+
+
+def verify_evidence(data: bytes, *, cid: str | None = None) -> Verification:
+    """Run every offline check. `cid` is the name under which the bytes were published."""
+    try:
+        document = parse_document(data, "the evidence")
+        kind = _kind_of(document)
+        evidence = kind.record.from_json(document, "the evidence")
+        require(evidence.started_at <= evidence.completed_at, "the run ends before it starts")
+        members = canonical_members(document)
+    except InvalidDataError as error:
+        unread = [skipped("cid", "the evidence is unreadable"), failed("schema", str(error))]
+        later = ("signature", "protocol", *AUDIT_CHECKS)
+        return Verification(_completed(unread, later), data, cid or str(file_cid(data)))
+
+    canonical = join_members(members)
+    own_cid = str(file_cid(canonical))
+    checks = [
+        run_check("cid", partial(_cid, cid, own_cid))
+        if cid
+        else skipped("cid", "no CID was given to compare with"),
+        Check(name="schema", status="pass", detail=f"{evidence.kind} evidence, {evidence.format}"),
+        run_check("signature", partial(_signature, evidence, members)),
+        run_check("protocol", partial(_protocol, evidence.protocol, kind.protocol())),
+    ]
+    if checks[-1].status == "pass":
+        checks += kind.check(evidence)
+    return Verification(_completed(checks, kind.check_names), canonical, own_cid, evidence)
+
+
+def _kind_of(document: dict[str, Any]) -> _Kind:
+    require("header" not in document, "this is a reference, not evidence")
+    require(
+        document.get("format") == EVIDENCE_FORMAT,
+        f"this is not {EVIDENCE_FORMAT}: it is no evidence, or a later release wrote it",
+    )
+    kind = document.get("kind")
+    require(isinstance(kind, str) and kind in _KINDS, "the evidence is of an unknown kind")
+    return _KINDS[document["kind"]]
+
+
+def _cid(given: str, own: str) -> str:
+    require(given == own, f"this evidence has the CID {own}, not {given}")
+    return f"the bytes hash to {own}"
+
+
+def _signature(evidence: Evidence, members: dict[str, bytes]) -> str:
+    if evidence.signature is None:
+        raise InvalidDataError("the evidence is not signed")
+    check_signature(signed_statement(members), evidence.signature, evidence.auditor)
+    return f"signed by {evidence.auditor}"
+
+
+def _protocol(stated: ProtocolStamp, known: ProtocolStamp) -> str:
+    require(stated.id == known.id, f"this release knows {known.id}, but not {stated.id}")
+    require(stated.hash == known.hash, f"its prompts or thresholds are not those of {known.id}")
+    return f"the prompts, thresholds and parsing cases are those of {known.id}"
+
+
+def _completed(checks: list[Check], names: Sequence[str]) -> list[Check]:
+    done = {check.name for check in checks}
+    return checks + [skipped(name, "an earlier check failed") for name in names if name not in done]
