@@ -1,0 +1,1 @@
+"""Content addressing: naming bytes, fetching them from anyone, and pinning them."""
