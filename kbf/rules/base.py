@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal, Protocol, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kbf.randomness import HashStream
 from kbf.records import Count, Record, Sentence, Verdict
@@ -21,6 +21,12 @@ class RuleSettings(Record):
     """Keep asking until a substitute serving this share of requests would have shown."""
     probes: Annotated[int, Field(ge=1, le=MAX_PROBES)] | None = None
     """The fixed rule asks exactly this many probes, the sequential rule at most this many."""
+
+    @model_validator(mode="after")
+    def _share_needs_sequential(self) -> Self:
+        if self.name == "fixed" and self.share is not None:
+            raise ValueError("a share can be ruled out only by the sequential rule")
+        return self
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,25 @@ class Statistics(Record):
     p_value_binomial: float | None = None
 
 
+class Step(Record):
+    """One scored request, and where the evidence stood after it."""
+
+    asked: Count
+    mismatched: Count
+    unanswered: Count
+    allowance: float
+    """The mismatch rate that the genuine model was allowed on this request."""
+    diff: float
+    same: float
+    """The evidence for each verdict. Both start at 1 and belong on a logarithmic axis."""
+
+
+class Trace(Record):
+    steps: list[Step]
+    diff_threshold: float
+    same_threshold: float
+
+
 class Conclusion(Record):
     verdict: Verdict
     verdict_reason: Sentence
@@ -61,6 +86,10 @@ class Conclusion(Record):
     """What a SAME excludes, in a buyer's words."""
     statistical_power: float | None = None
     stats: Statistics
+    honest_limit: float | None = None
+    """The honest band runs from 0 to this mismatch rate, for an audit of this size."""
+    trace: Trace | None = None
+    """The sequential rule's evidence, request by request."""
 
 
 class Rule(Protocol):
@@ -72,3 +101,24 @@ class Rule(Protocol):
 
     def conclude(self) -> Conclusion:
         """The verdict now. A run cut short before the rule finished is UNDETERMINED."""
+
+
+CUT_SHORT = "The audit was cut short before the evidence sufficed."
+
+
+def tally(baseline: tuple[int, int, int], target: tuple[int, int, int]) -> Statistics:
+    """Summarise two counts of matched, mismatched and unanswered probes."""
+    self_total, target_total = baseline[0] + baseline[1], target[0] + target[1]
+    return Statistics(
+        self_hamming=baseline[1],
+        self_total=self_total,
+        self_coverage=self_total / max(1, sum(baseline)),
+        target_hamming=target[1],
+        target_total=target_total,
+        target_coverage=target_total / max(1, sum(target)),
+    )
+
+
+def rounded(value: float, digits: int) -> float:
+    """Keep this many significant decimal digits."""
+    return float(f"{value:.{digits}g}")

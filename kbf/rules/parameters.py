@@ -1,0 +1,64 @@
+"""Every threshold of the rules. They are hashed into the protocol id; docs/method.md explains."""
+
+from typing import NamedTuple
+
+
+class Allowance(NamedTuple):
+    """How far above its self-test the genuine model may err."""
+
+    deviations: float
+    """The width of the Wilson bound on the self-test's rate."""
+    least_margin: float
+    last_look_margin: float
+
+
+class Sequential(NamedTuple):
+    diff_threshold: float = 100.0
+    same_threshold: float = 20.0
+    request_cap: float = 25.0
+    """The most that one request can multiply the evidence for DIFF by."""
+    evidence_ceiling: float = 1e12
+
+    own: Allowance = Allowance(1.28, 0.005, 0.01)
+    borrowed: Allowance = Allowance(2.33, 0.03, 0.015)
+    changed: Allowance = Allowance(2.33, 0.08, 0.08)
+    pooling: float = 12.0
+    """How many answers the whole reference's rate counts for in each domain's estimate."""
+    honest_correlation: float = 0.03
+    derailed: float = 0.01
+    highest_rate: float = 0.99
+
+    shift: float = 0.2
+    fallback_shifts: tuple[float, ...] = (0.3, 0.4)
+    share: float = 0.5
+    substitute_rate: float = 0.5
+    substitute_correlation: float = 0.08
+    shift_weight: float = 0.5
+
+    first_round: int = 3
+    largest_round: int = 4
+    suspicion: float = 3.0
+    """Above this much evidence for DIFF, requests go one at a time."""
+    requests_per_share: float = 30.0
+    """An audit sends at most this many requests, divided by the share."""
+    silent_requests: int = 4
+    coverage_after: int = 8
+    least_coverage: float = 0.7
+
+    last_look_level: float = 0.01
+    band_deviations: float = 2.33
+
+
+class Fixed(NamedTuple):
+    alpha: float = 0.05
+    confidence: float = 0.99
+    shift: float = 0.1
+    power: float = 0.9
+    step: int = 10
+    most_probes: int = 750
+    least_coverage: float = 0.5
+    diff_coverage: float = 0.8
+
+
+SEQUENTIAL = Sequential()
+FIXED = Fixed()
