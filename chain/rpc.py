@@ -1,0 +1,176 @@
+"""JSON-RPC over HTTP that outlasts throttling and lag, and keeps the URL's secrets out of sight."""
+
+import asyncio
+import itertools
+import json
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import httpx
+from eth_abi.exceptions import DecodingError
+
+from chain.errors import ChainInputError, RevertedError, RpcRefusedError, RpcUnavailableError
+from chain.records import Block
+
+Result = TypeVar("Result")
+
+MAX_REPLY_BYTES = 16 * 2**20
+_REQUEST_SECONDS = 20
+_CONNECTION_ATTEMPTS = 3
+_THROTTLED = re.compile(r"rate.?limit|request (rate|count|limit)|too many requests", re.I)
+_LAGGING = re.compile(
+    r"(header|block|resource)( for hash)? not found|unknown block|BlockOutOfRange"
+    r"|beyond (the )?current head|indexing is in progress",
+    re.I,
+)
+
+# httpx logs every URL at INFO, and an RPC URL holds its API key.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+class TryAgain(Exception):
+    """Why this reply is of no use though the next may be. A parser may raise it too."""
+
+    def __init__(self, reason: str, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+def quantity(text: str) -> int:
+    return int(text, 16)
+
+
+def data(text: str) -> bytes:
+    return bytes.fromhex(text.removeprefix("0x"))
+
+
+class Rpc:
+    """One provider. A request is retried for up to `patience` seconds."""
+
+    def __init__(self, url: str, *, patience: float = 20) -> None:
+        try:
+            self._url = httpx.URL(url.strip())
+        except httpx.InvalidURL:
+            self._url = httpx.URL()
+        port = self._url.port or 0
+        if self._url.scheme not in ("http", "https") or not self._url.host or port >= 2**16:
+            raise ChainInputError("the RPC URL must be a valid http:// or https:// address")
+        self.host = self._url.netloc.decode()
+        self._patience = patience
+        self._client = httpx.AsyncClient(timeout=None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def chain_id(self) -> int:
+        return await self.request("eth_chainId", [], quantity)
+
+    async def balance(self, address: str) -> int:
+        """In wei."""
+        return await self.request("eth_getBalance", [address, "latest"], quantity)
+
+    async def gas_price(self) -> int:
+        """In wei, tip included."""
+        return await self.request("eth_gasPrice", [], quantity)
+
+    async def code(self, address: str, block: int | None = None) -> bytes:
+        return await self.request("eth_getCode", [address, _tag(block)], data)
+
+    async def block(self, number: int | None = None) -> Block:
+        """A block of the canonical chain, by default its head."""
+
+        def parse(found: Any) -> Block:
+            if found is None:
+                raise TryAgain(f"has not reached block {number}")
+            return Block(
+                number=quantity(found["number"]),
+                hash=data(found["hash"]),
+                time=quantity(found["timestamp"]),
+                base_fee=quantity(found.get("baseFeePerGas") or "0x0"),
+            )
+
+        return await self.request("eth_getBlockByNumber", [_tag(number), False], parse)
+
+    async def request(
+        self, method: str, params: list[Any], parse: Callable[[Any], Result]
+    ) -> Result:
+        deadline = time.monotonic() + self._patience
+        for attempt in itertools.count(1):
+            pause = min(0.05 * 2**attempt, 4)
+            try:
+                return parse(await self._post(method, params))
+            except TryAgain as setback:
+                reason, pause = str(setback), max(pause, setback.wait)
+            except (httpx.HTTPError, TimeoutError) as error:
+                reason = f"cannot be reached ({type(error).__name__})"
+                if attempt >= _CONNECTION_ATTEMPTS:
+                    break
+            except (ValueError, TypeError, LookupError, AttributeError, DecodingError):
+                reason = f"gave a malformed reply to {method}"
+                break
+            if time.monotonic() + pause > deadline:
+                break
+            await asyncio.sleep(pause)
+        raise RpcUnavailableError(f"the RPC provider at {self.host} {reason}")
+
+    async def _post(self, method: str, params: list[Any]) -> Any:
+        call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        body = bytearray()
+        async with (
+            asyncio.timeout(_REQUEST_SECONDS),
+            self._client.stream("POST", self._url, json=call) as response,
+        ):
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise self._refusal(method, "the response is too large")
+        try:
+            reply = json.loads(body)
+        except (ValueError, RecursionError):
+            reply = None
+        error = reply.get("error") if isinstance(reply, dict) else None
+        if error or not response.is_success:
+            raise self._failure(method, response, error)
+        return reply["result"]
+
+    def _failure(self, method: str, response: httpx.Response, error: Any) -> Exception:
+        status = response.status_code
+        fields = error if isinstance(error, dict) else {}
+        message = self._scrub(str(fields.get("message") or error or f"HTTP {status}"))
+        if status == 429 or fields.get("code") in (429, -32016) or _THROTTLED.search(message):
+            wait = response.headers.get("retry-after", "")
+            return TryAgain("is throttling requests", float(wait) if wait.isdecimal() else 0)
+        if _LAGGING.search(message):
+            return TryAgain("is lagging behind the chain")
+        if "revert" in message.lower():
+            return RevertedError(f"the contract refused: {message}")
+        # Base reports an oversized reply under HTTP 500, and asking again would not shrink it.
+        if status >= 500 and fields.get("code") != -32020:
+            return TryAgain(f"is failing: {message}")
+        return self._refusal(method, message)
+
+    def _refusal(self, method: str, message: str) -> RpcRefusedError:
+        return RpcRefusedError(f"the RPC provider at {self.host} refused {method}: {message}")
+
+    def _scrub(self, message: str) -> str:
+        """A provider's words, without the key that it may repeat or any control character."""
+        url = self._url
+        parts = [*url.path.split("/"), *url.params.values(), url.username, url.password]
+        parts += re.split("[/?&=]", url.raw_path.decode())
+        for part in sorted(parts, key=len, reverse=True):
+            if len(part) >= 6:
+                message = message.replace(part, "…")
+        return "".join(letter if letter.isprintable() else " " for letter in message[:300])
+
+
+def _tag(block: int | None) -> str:
+    return "latest" if block is None else hex(block)

@@ -1,0 +1,73 @@
+"""Writing to the registry. Any call may be repeated, after a crash or an error, with one effect."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chain import contract
+from chain.errors import ChainInputError, NotMinedError
+from chain.records import Entry, Receipt, Recorded, Series
+from chain.registry import Registry
+from chain.transactions import Call
+from chain.wallet import Wallet
+
+_REORGANISED = "the chain dropped the transaction in a reorg"
+
+
+class Writer:
+    """Each call looks at the chain first, sends only what is missing, and waits for one block.
+
+    Depth of confirmation is the head's number less the `block` of what the registry returns. To
+    outlast reorgs, repeat a call until that is deep enough.
+    """
+
+    def __init__(self, registry: Registry, wallet: Wallet) -> None:
+        self.registry = registry
+        self.wallet = wallet
+
+    async def commit(self, commitment: bytes, size: int) -> Series:
+        """`rpc.block(series.block)` then gives the hash of the block that took the commitment."""
+        auditor = self.wallet.address
+        series = await self.registry.find_series(auditor, commitment)
+        if series is None:
+            receipt = await self._send("commit", commitment, size)
+            series = await self.registry.find_series(auditor, commitment, not_before=receipt.block)
+        if series is None:
+            raise NotMinedError(_REORGANISED)
+        if series.size != size:
+            raise ChainInputError(f"this commitment already opened a series of {series.size}")
+        return series
+
+    async def record(self, entries: Sequence[Entry]) -> Recorded:
+        """Up to 100 entries in one transaction. One that the contract refuses fails them all."""
+        if len(entries) > contract.MAX_BATCH:
+            raise ChainInputError(f"a transaction holds at most {contract.MAX_BATCH} records")
+        cids = [entry.cid for entry in entries]
+        found = await self.registry.find(self.wallet.address, cids)
+        missing = [contract.entry_row(entry) for entry in entries if entry.cid not in found]
+        transaction = None
+        if missing:
+            receipt = await self._send("record", missing)
+            transaction = receipt.transaction
+            found = await self.registry.find(self.wallet.address, cids, not_before=receipt.block)
+        if found.keys() != set(cids):
+            raise NotMinedError(_REORGANISED)
+        return Recorded(tuple(found[cid] for cid in cids), transaction)
+
+    async def retract(self, cid: bytes) -> str | None:
+        """The transaction's hash, or None if the record was retracted already."""
+        record = (await self.registry.find(self.wallet.address, [cid])).get(cid)
+        if record and record.retracted:
+            return None
+        return (await self._send("retract", *contract.split_cid(cid))).transaction
+
+    async def announce(self, url: str) -> str | None:
+        """The transaction's hash, or None if nothing changes. An empty URL withdraws."""
+        if len(url.encode()) > contract.MAX_URL_BYTES:
+            raise ChainInputError(f"a gateway URL has at most {contract.MAX_URL_BYTES} bytes")
+        if (await self.registry.gateway(self.wallet.address) or "") == url:
+            return None
+        return (await self._send("announce", url.encode())).transaction
+
+    async def _send(self, function: str, *arguments: Any) -> Receipt:
+        call = Call(self.registry.address, contract.encode_call(function, *arguments))
+        return await self.wallet.send(call)
