@@ -29,8 +29,8 @@ MODELS = (
 )
 FOLDER = Path(__file__).resolve().parents[1] / ".models"
 STORE = FOLDER / "ollama"
-OLLAMA = "ollama=0.24.0=cpu*"
-LLAMA_CPP = "llama.cpp=9222=cpu*"
+OLLAMA = "ollama==0.24.0 cpu*"
+LLAMA_CPP = "llama.cpp==9222 cpu*"
 CONTEXT_TOKENS = "2048"
 START_SECONDS = 120
 

@@ -103,9 +103,10 @@ def changes_subject(tokens: Sequence[Token], keys: Sequence[str], question: Ques
     if any(left and right and (left in own) != (right in own) for left, right in pairwise(keys)):
         return True
     pairs = set(pairwise(token.text for token in tokens))
+    kept = [place for place, key in enumerate(question.keys) if not key or key in said]
     return any(
-        question.keys[place - 1]
-        and question.keys[place] in own - said
-        and (question.tokens[place - 1].text, question.tokens[place + 1].text) in pairs
-        for place in range(1, len(question.tokens) - 1)
+        right > left + 1
+        and question.keys[left]
+        and (question.tokens[left].text, question.tokens[right].text) in pairs
+        for left, right in pairwise(kept)
     )

@@ -18,14 +18,14 @@ _LABEL = re.compile(
     r"(?P<closing>[)\]](?: ?(?::|\.(?![0-9])))?|[:|=、]|\.(?![0-9]))"
 )
 _JSON_START = re.compile(r"^ *[\[{]", re.MULTILINE)
-_LABEL_KEYS = ("id", "label", "n", "no", "index", "item", "line", "q")
+_LABEL_KEYS = ("id", "label", "n", "no", "index", "item", "line", "q", "question", "number")
 
 
 def lines_of(text: str, count: int) -> list[str]:
     """The lines that say something, with JSON rewritten as labelled lines."""
     lines: list[str] = []
-    for raw in _without_json(text, count).replace("\r", "\n").split("\n"):
-        line = raw.strip(" \t")
+    for raw in _without_json(text, count).split("\n"):
+        line = raw.strip(" \t\r")
         if not _RULE.fullmatch(line):
             lines.append(line)
         elif lines and "-" in line and _TABLE_RULE.fullmatch(line) and not DIGIT.search(lines[-1]):
@@ -33,12 +33,15 @@ def lines_of(text: str, count: int) -> list[str]:
     return lines
 
 
-def split_labels(folded: str, questions: Sequence[str]) -> Iterator[tuple[int | None, str]]:
+def split_labels(
+    folded: str, questions: Sequence[str], previous: int
+) -> Iterator[tuple[int | None, str]]:
     """Yield each label on a line with its text, or the whole line if it has none."""
     found = _LABEL.match(folded)
     label, text = (int(found["label"]), folded[found.end() :]) if found else (0, "")
-    # "365." and "| 365 |" are answers.
-    if not found or (label > len(questions) and not text and not found["opening"]):
+    # "7." and "| 7 |" are answers, unless 7 is the label that comes next.
+    is_next = label == previous + 1 <= len(questions)
+    if not found or (not text and found["closing"] in ".|" and not is_next):
         yield None, folded
         return
     while 0 < label < len(questions):
@@ -59,6 +62,9 @@ def one_per_question(lines: Sequence[str], count: int) -> list[str]:
     if len(run) == 1 < count:
         run = re.split(", |; ?", run[0].removesuffix("."))
         return run if len(run) == count and all(map(DECIMAL.fullmatch, run)) else []
+    headings = [line.lstrip("# ") for line in run[::2]]
+    if count > 1 and headings == [str(label) for label in range(1, count + 1)]:
+        run = run[1::2] if len(run) == 2 * count else []
     if len(run) != count:
         return []
     if count > 1:
@@ -102,12 +108,14 @@ def _json_lines(document: object, count: int) -> list[str]:
 
 
 def _json_item(item: object) -> str:
-    if isinstance(item, tuple) and item:
-        key, value = item[0]
-        if len(item) > 1 and key in (*_LABEL_KEYS, "question"):
-            return f"{_json_text(value)}: {_json_text(item[1:])}"
-        if DIGIT.search(key):
-            return f"{key}: {_json_text(value)} {_json_text(item[1:])}"
+    if isinstance(item, tuple) and len(item) == 1 and DIGIT.search(item[0][0]):
+        item = list(item[0])
+    elif isinstance(item, tuple):
+        labels = [pair for key in _LABEL_KEYS for pair in item if pair[0] == key]
+        if labels and len(item) > 1:
+            item = [labels[0][1], tuple(pair for pair in item if pair is not labels[0])]
+    if isinstance(item, list) and len(item) == 2:
+        return ": ".join(map(_json_text, item))
     return _json_text(item)
 
 

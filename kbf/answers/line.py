@@ -1,5 +1,6 @@
 """Read what one line, without its label, says in answer to one question."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -7,7 +8,11 @@ from typing import Literal, NamedTuple
 from kbf.answers import echoes
 from kbf.answers.quantities import in_other_unit, quantity_at
 from kbf.answers.tokens import Token, fold, tokenize, value_of
-from kbf.answers.vocabulary import DOUBTS, SCALES, UNITS
+from kbf.answers.vocabulary import DOUBTS, FILLERS, SCALES, UNITS
+
+MAX_NUMBERS = 4
+_WITH_UNIT = re.compile(r"(.*[0-9]) ?(°[CF]|[a-z]{2,12})\.?")
+_NOT_PROSE = FILLERS.union(SCALES, UNITS)
 
 
 class Said(NamedTuple):
@@ -34,13 +39,18 @@ class Batch:
 
 
 def read_clean(text: str, question: str) -> Said | None:
-    """Read a lone number, or an exact copy of the question with a number in its blank."""
+    """Read a lone number or an exact filled-in copy, perhaps followed by the question's unit."""
     before, _, after = question.partition(echoes.BLANK)
     value = _between(text, before, after)
     if value is not None:
         return Said("named", value)
     value = value_of(text.removesuffix("."))
-    return None if value is None else Said("bare", value)
+    if value is not None:
+        return Said("bare", value)
+    found = _WITH_UNIT.fullmatch(text)
+    if found and found[2].lower() in UNITS and found[2] in re.split("[ .,()]", question):
+        return read_clean(found[1], question)
+    return None
 
 
 def read_line(folded: str, index: int, batch: Batch) -> Said:
@@ -48,7 +58,8 @@ def read_line(folded: str, index: int, batch: Batch) -> Said:
     if copied[index] is not None:
         return Said("named", copied[index])
     question, tokens = batch.analysed[index], tokenize(folded)
-    if any(copied) and any(token.is_word and token.text not in UNITS for token in tokens):
+    has_words = any(token.is_word and token.text not in UNITS for token in tokens)
+    if has_words and any(value is not None for value in copied):
         return Said("misplaced")
     echoed = echoes.echoed_numbers(tokens, question)
     numbers = [
@@ -58,20 +69,23 @@ def read_line(folded: str, index: int, batch: Batch) -> Said:
     ]
     keys = _telling_keys(tokens, numbers, question, batch)
     new = [token for token in tokens if token.text not in question.texts]
-    prose = sum(
-        len(token.text)
-        for token in new
-        if token.is_word and token.text not in UNITS and token.text not in SCALES
-    )
+    prose = sum(len(token.text) for token in new if token.is_word and token.text not in _NOT_PROSE)
     own = echoes.likeness(keys, question)
     others = (other for other in batch.analysed if other is not question)
     rival = max((echoes.likeness(keys, other) for other in others), default=(0, False))
     if rival > own:
-        return Said("misplaced", prose=0) if rival[1] else Said("doubtful", prose=prose)
+        return Said("misplaced") if rival[1] else Said("doubtful", prose=prose)
     if any(token.text in DOUBTS for token in new) or echoes.changes_subject(tokens, keys, question):
         return Said("doubtful", prose=prose)
     if not numbers:
         return Said("open", prose=prose)
+    # "The number of days in a week is 7" has a subject, though no telling word.
+    about_units = not own[0] and any(
+        echoes.names_unit(token.text) and token.text not in FILLERS
+        for token in tokens[: numbers[0]]
+    )
+    if about_units or len(numbers) > MAX_NUMBERS:
+        return Said("doubtful", prose=prose)
     value = _only_value(tokens, numbers, keys, question)
     kind: Literal["named", "bare"] = "named" if own > rival else "bare"
     return Said("doubtful" if value is None else kind, value, prose)
@@ -98,7 +112,7 @@ def _telling_keys(
     """The line's keys without its answers, and without a closing remark that echoes nothing."""
     keys = echoes.keys_of(tokens)
     for place in numbers:
-        keys[place : place + 1] = [""]
+        keys[place] = ""
         if place + 1 < len(tokens) and tokens[place + 1].text in UNITS:
             keys[place + 1] = ""
     if not numbers:
@@ -116,7 +130,8 @@ def _only_value(
     values = set()
     for place in numbers:
         before = tokens[place - 1].text if place else ""
-        if before == "±" or in_other_unit(tokens, place, question):
+        is_condition = before == "at" and place > numbers[0] and not any(keys[numbers[0] :])
+        if before == "±" or is_condition or in_other_unit(tokens, place, question):
             continue
         # A loose dash may be a minus, unless it follows a name.
         loose_dash = before in ("-", "—") and not (

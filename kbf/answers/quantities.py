@@ -7,7 +7,7 @@ from kbf.answers.tokens import Token, value_of
 from kbf.answers.vocabulary import SCALE_LETTERS, SCALES, UNITS
 
 _ASKS_FOR_SIGN = frozenset({"negative", "minus", "负"})
-_INTRODUCES_SCALE = frozenset({"in", "(", ",", ":", "of", "many", "×", "x", "以", "少"})
+_INTRODUCES_SCALE = frozenset({"(", "many", "×", "x", "以", "少"})
 
 
 def in_other_unit(tokens: Sequence[Token], place: int, question: Question) -> bool:
@@ -66,6 +66,9 @@ def _scales(question: Question) -> tuple[bool, set[int]]:
             scale = token.exponent
         if scale is not None:
             mentioned = True
-            if place == question.blank or question.tokens[place - 1].text in _INTRODUCES_SCALE:
+            before = question.tokens[place - 1].text if place else ""
+            # "In millions" asks for a scale; "in Million Dollar Baby" does not.
+            counted_in = before in ("in", "of") and token.text not in SCALES
+            if place == question.blank or counted_in or before in _INTRODUCES_SCALE:
                 asked.add(scale)
     return mentioned, asked

@@ -10,6 +10,7 @@ from kbf.answers.line import Batch, Said, read_clean, read_line
 from kbf.answers.tokens import fold
 
 MAX_REPLY_CHARACTERS = 200_000
+MAX_LINES = 4_000
 MAX_LINE_CHARACTERS = 2_000
 
 _CLEAN_LABEL = re.compile(r"(?:\(([0-9]{1,3})\)|([0-9]{1,3})[.)]) ")
@@ -25,9 +26,9 @@ class Reading:
 
 def read_answers(text: str, questions: Sequence[str], *, cut_off: bool = False) -> Reading:
     """Read a reply that is already free of thinking. Each question holds a blank, `___`."""
-    unanswered: list[float | None] = [None] * len(questions)
-    if len(text) > MAX_REPLY_CHARACTERS or not questions:
-        return Reading(unanswered, len(text))
+    too_long = len(text) > MAX_REPLY_CHARACTERS or text.count("\n") >= MAX_LINES
+    if too_long or not questions:
+        return Reading([None] * len(questions), len(text))
     text, _, unfinished = text.rpartition("\n") if cut_off else (text, "", "")
     batch = Batch(questions)
     heard: dict[int, list[Said]] = defaultdict(list)
@@ -37,6 +38,11 @@ def read_answers(text: str, questions: Sequence[str], *, cut_off: bool = False) 
         if label is not None:
             current = label
         if isinstance(said, Said):
+            # Musing under a label gives way to a later answer under it.
+            while (
+                said.value is not None and heard[current] and heard[current][-1].kind == "doubtful"
+            ):
+                heard[current].pop()
             heard[current].append(said)
             prose += said.prose
         elif 0 < current <= len(questions) and (more := _continuation(said, current, batch)):
@@ -57,16 +63,18 @@ def read_answers(text: str, questions: Sequence[str], *, cut_off: bool = False) 
 
 def _labelled(lines: Sequence[str], batch: Batch) -> Iterator[tuple[int | None, Said | str]]:
     """Yield what is said under each label, and each line without one, folded."""
-    questions = batch.questions
+    questions, previous = batch.questions, 0
     for line in lines:
         if found := _CLEAN_LABEL.match(line):
             clean = int(found[1] or found[2])
             if 0 < clean <= len(questions) and (
                 said := read_clean(line[found.end() :], questions[clean - 1])
             ):
+                previous = clean
                 yield clean, said
                 continue
-        for label, text in split_labels(fold(line), questions):
+        for label, text in split_labels(fold(line), questions, previous):
+            previous = label or previous
             if label is None:
                 yield None, text
             elif 0 < label <= len(questions):

@@ -20,13 +20,19 @@ _CHARACTERS = str.maketrans(
         **dict.fromkeys("\t\u00a0\u2009\u202f\u3000", " "),
         **dict.fromkeys("\u200b\ufeff", ""),
         **dict.fromkeys("¼¾⅓⅔⅛", "½"),
-        **{"℃": "°c", "℉": "°f", "º": "°", "→": "=", "’": "'", "【": "[", "】": "]"},
+        "℃": "°c",
+        "℉": "°f",
+        "º": "°",
+        "→": "=",
+        "’": "'",
+        "【": "[",
+        "】": "]",
     }
 )
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+")
 _THIN_SEPARATOR = re.compile(r"(?<=[0-9])(?:[\u00a0\u2009\u202f]|\\,|\{,\})(?=[0-9]{3})")
 _REWRITES = tuple(
-    (re.compile(pattern), replacement)
+    (re.compile(pattern, re.ASCII), replacement)
     for pattern, replacement in (
         (r"10\*\*(?=[(-]{0,2}[0-9])", "10^"),
         (r"\\times|\\cdot|\*(?= ?10\^)", "×"),
@@ -34,7 +40,7 @@ _REWRITES = tuple(
         (r"\\pm|\+/?-", "±"),
         (r"[-=]>", "="),
         (r"\\(?:boxed|text|textbf|mathrm|mathbf|approx|[][(),; ])|</?[a-z]{1,8}>|[*`_]", " "),
-        (r"\$", ""),
+        (r"\$|(?<=[a-z])'s\b", ""),
         (r"\^ ?[{(]([-+]?[0-9]{1,4})[})]", r"^\1"),
         (r"\bb\.c\.(?:e\.)?", "bc"),
         (r"\ba\.d\.", "ad"),
@@ -42,7 +48,6 @@ _REWRITES = tuple(
         (r"° ?(?=[cfk](?![a-z]))", " °"),
         (r"  +", " "),
     )
-    for pattern in [f"(?a){pattern}"]
 )
 _LETTER = "a-zµ\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u1fff"
 _CJK_WORDS = sorted(
@@ -52,7 +57,7 @@ _CJK_WORDS = sorted(
 _TOKEN = re.compile(
     rf"2n(?![{_LETTER}])|[0-9]{{2,3}}0'?s(?![{_LETTER}])"
     r"|(?P<digits>(?:(?<![0-9-])[-+])?(?:[0-9]|(?<![.a-z])\.[0-9])(?:[.,]?[0-9])*)"
-    r"(?:\.?e(?P<exponent>[-+]?[0-9]+)|(?P<times> ?[x×·⋅] ?10)?\^(?P<power>[-+]?[0-9.]*[0-9]))?"
+    r"(?:[. ]?e(?P<exponent>[-+]?[0-9]+)|(?P<times> ?[x×·⋅] ?10)?\^(?P<power>[-+]?[0-9.]*[0-9]))?"
     rf"|°[cfk]|light-years|[{_LETTER}]+(?:\^?-?[0-9]+[{_LETTER}]*)*"
     rf"|{'|'.join(_CJK_WORDS)}|~~|\.\.\.|[^ ]"
 )

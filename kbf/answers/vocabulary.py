@@ -18,6 +18,7 @@ FILLERS = _words(
 DOUBTS = _words(
     "or not no never unknown unsure cannot between than over under least most before after early"
     " late mid century centuries decade half quarter dozen minus negative below answers null"
+    " wrong incorrect"
     " hundreds thousands millions billions < > ≤ ≥ ≠ ^ + √ π ½ ~~ … ... 或 不 至 到 多 余 千 百 半"
 )
 """Words that stop a number from being the plain answer, unless the question holds them too."""
