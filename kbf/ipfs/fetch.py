@@ -27,6 +27,8 @@ MAX_FETCHES_AT_ONCE = 64
 # When nobody else has the file, a short Retry-After is waited out.
 MAX_WAIT_SECONDS = 5
 MAX_WAITS = 2
+# Else a peer that gives one block a round could make us pester every other source.
+MAX_ROUNDS = 8
 
 
 class Fetcher:
@@ -139,7 +141,7 @@ class Fetcher:
         self, sources: list[BlockSource], download: Download, reports: dict[BlockSource, str]
     ) -> None:
         waits = 0
-        while sources:
+        for _ in range(MAX_ROUNDS):
             before = download.received_bytes
             await self._race(sources, download, reports)
             if download.wanted is None:

@@ -51,10 +51,13 @@ class Kubo:
 
     async def connect(self, peers: Sequence[str]) -> None:
         """Best effort: the peers may well reach us instead."""
+
+        def command(client: Any, **options: Any) -> Any:
+            # The client's own `swarm.connect` sends each letter of an address as another address.
+            return client._client.request("/swarm/connect", peers, decoder="json", **options)
+
         with suppress(UnavailableError):
-            await self._call(
-                CONNECT_SECONDS, lambda client, **options: client.swarm.connect(*peers, **options)
-            )
+            await self._call(CONNECT_SECONDS, command)
 
     async def _call(self, seconds: int, command: Callable[..., Any]) -> list[Any]:
         return await asyncio.to_thread(self._call_blocking, seconds, command)
