@@ -16,7 +16,6 @@ from chain.errors import ChainInputError
 from chain.records import Entry, Record, Series, Verdict
 
 PAGE = 256
-MAX_BATCH = 100
 MAX_URL_BYTES = 256
 
 _ARTEFACT = json.loads(files("contracts").joinpath("registry.json").read_bytes())

@@ -9,7 +9,7 @@ from eth.exceptions import HeaderNotFound, PyEVMError
 from eth_abi.abi import decode
 from eth_tester import PyEVMBackend
 from eth_utils.exceptions import ValidationError
-from rlp.exceptions import RLPException
+from rlp.exceptions import RLPException  # type: ignore[import-untyped]
 
 from chain.rpc import data, quantity
 
@@ -86,9 +86,9 @@ class Evm:
             raise _Refusal(f"execution reverted: {reason}")
         return run
 
-    def _estimate(self, call: dict[str, str]) -> str:
+    def _estimate(self, call: dict[str, str], at: str) -> str:
         # One run and a generous allowance, where eth-tester would search with a dozen runs.
-        used = self._execute(call, "latest").get_gas_used()
+        used = self._execute(call, at).get_gas_used()
         return hex(25_000 + 40 * len(data(call["data"])) + used * 64 // 63)
 
     def _mine(self, raw: str) -> str:

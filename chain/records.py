@@ -106,7 +106,7 @@ class Recorded:
     records: tuple[Record, ...]
     """One for each entry, in the order given."""
     transaction: str | None
-    """None if all of them were on the chain already."""
+    """The last one sent, or None if all of them were on the chain already."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ class Registry:
         self, auditor: str, cids: Sequence[bytes], *, not_before: int = 0
     ) -> dict[bytes, Record]:
         """The auditor's records of those CIDs that it has recorded."""
-        found = {}
+        found: dict[bytes, Record] = {}
         for first in range(0, len(cids), PAGE):
             arguments = (checksummed(auditor), [cid_key(cid) for cid in cids[first : first + PAGE]])
             rows = await self._list(contract.record_from, "find_records", arguments, not_before)
@@ -168,6 +168,9 @@ class Registry:
         call = {"to": self.address, "data": "0x" + contract.encode_call(view, *arguments).hex()}
 
         def parse(result: str) -> Item:
+            if result == "0x" and at:
+                # That very block is older than the registry.
+                return build(0, ())
             if result == "0x":
                 raise TryAgain("has not reached the block that holds the registry")
             return build(*contract.decode_result(view, data(result)))

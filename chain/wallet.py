@@ -130,9 +130,9 @@ class Wallet:
     async def _estimate(self, call: Call, chain_id: int, looks: int = _LOOKS) -> int:
         fields = {"from": self.address, "to": call.to, "data": "0x" + call.data.hex()}
         try:
-            gas = await self.rpc.request(
-                "eth_estimateGas", [fields | {"value": hex(call.value)}], quantity
-            )
+            # Not the pending state, which may count the very transaction that this one replaces.
+            params = [fields | {"value": hex(call.value)}, "latest"]
+            gas = await self.rpc.request("eth_estimateGas", params, quantity)
         except RevertedError:
             if looks == 1:
                 raise

@@ -10,6 +10,8 @@ from chain.registry import Registry
 from chain.transactions import Call
 from chain.wallet import Wallet
 
+# The dearest fifty records stay under the 2**24 gas that EIP-7825 allows a transaction.
+_BATCH = 50
 _REORGANISED = "the chain dropped the transaction in a reorg"
 
 
@@ -38,20 +40,18 @@ class Writer:
         return series
 
     async def record(self, entries: Sequence[Entry]) -> Recorded:
-        """Up to 100 entries in one transaction. One that the contract refuses fails them all."""
-        if len(entries) > contract.MAX_BATCH:
-            raise ChainInputError(f"a transaction holds at most {contract.MAX_BATCH} records")
+        """Fifty to a transaction. An entry that the contract refuses fails its whole batch."""
         cids = [entry.cid for entry in entries]
         found = await self.registry.find(self.wallet.address, cids)
         missing = [contract.entry_row(entry) for entry in entries if entry.cid not in found]
-        transaction = None
-        if missing:
-            receipt = await self._send("record", missing)
-            transaction = receipt.transaction
+        receipt = None
+        for first in range(0, len(missing), _BATCH):
+            receipt = await self._send("record", missing[first : first + _BATCH])
+        if receipt:
             found = await self.registry.find(self.wallet.address, cids, not_before=receipt.block)
         if found.keys() != set(cids):
             raise NotMinedError(_REORGANISED)
-        return Recorded(tuple(found[cid] for cid in cids), transaction)
+        return Recorded(tuple(found[cid] for cid in cids), receipt.transaction if receipt else None)
 
     async def retract(self, cid: bytes) -> str | None:
         """The transaction's hash, or None if the record was retracted already."""
