@@ -8,7 +8,13 @@ from functools import partial
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from chain import contract
 from chain.deploy import deploy
@@ -20,7 +26,7 @@ CIDS = [cid_of(name, codec) for name in range(4) for codec in (0x55, 0x70)]
 # Hostile subjects: the topic of the per-auditor list, and that of a list of answers.
 SUBJECTS = [bytes(32), contract.cid_key(CIDS[0])]
 accounts = st.integers(0, 1)
-places = st.sampled_from([(None, 0)] * 9 + [(1, 0), (1, 1), (2, 0), (2, 2), (None, 1)])
+places = st.sampled_from([(None, 0)] * 4 + [(1, 0), (1, 1), (1, 2), (2, 0), (3, 0), (None, 1)])
 entries = st.builds(
     lambda cid, subject, verdict, place, answers: Entry(cid, subject, verdict, *place, answers),
     st.sampled_from(CIDS),
@@ -62,6 +68,20 @@ class RegistryModel(RuleBasedStateMachine):
 
     def send(self, account, function, *arguments):
         return self.run(accepted(self.chain, self.auditors[account], function, *arguments))
+
+    @initialize(claims=st.lists(entries, min_size=8, max_size=8))
+    def populate(self, claims):
+        """Hypothesis turns rules off at random, which would leave most runs with no records."""
+        for account in (0, 1):
+            self.commit(account, SUBJECTS[0], 2)
+        for index, claim in enumerate(claims):
+            self.record(index % 2, [replace(claim, cid=CIDS[index // 2])])
+
+    @precondition(lambda self: self.records)
+    @rule(choices=st.data())
+    def retract_an_existing_record(self, choices):
+        auditor, cid = choices.draw(st.sampled_from(list(self.records)))
+        self.retract(self.auditors.index(auditor), cid)
 
     @rule(account=accounts, commitment=st.sampled_from(SUBJECTS), size=st.integers(0, 3))
     def commit(self, account, commitment, size):
