@@ -1,0 +1,1 @@
+"""The program: command line, store, publishing, scheduler, follower and web."""

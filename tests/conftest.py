@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,14 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the outside test data is absent")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    """No test sees the developer's own home, keys or chain, or reaches a public service."""
+    for name in [name for name in os.environ if name.startswith(("KBF_", "VERIFY_"))]:
+        if not name.endswith("_PROGRAM"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("KBF_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("KBF_IPFS_GATEWAYS", "")
+    monkeypatch.setenv("KBF_CATALOGUE_URL", "http://127.0.0.1:1")

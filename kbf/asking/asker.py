@@ -107,7 +107,9 @@ class Asker:
         if reply.failure == "rate-limited":
             return failed_tries < self._retries.rate_limited_tries
         completion = reply.completion
-        blank = completion and not (completion.text.strip() or completion.thinking or reply.cut_off)
+        blank = completion and not (
+            completion.text.strip() or completion.thinking or completion.tool_calls or reply.cut_off
+        )
         return (bool(blank) or reply.failure in PASSING) and failed_tries < self._retries.tries
 
     def _adapt(self, reply: Reply) -> bool:

@@ -20,6 +20,8 @@ class Terms(Record):
 
     reference_id: ContentId
     target: Target
+    official: bool
+    """Whether the target is the endpoint that the reference was measured on."""
     rule: RuleSettings
     discover_thinking: bool
     retries: RetryPolicy

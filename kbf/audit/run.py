@@ -23,6 +23,7 @@ from kbf.evidence.envelope import EVIDENCE_FORMAT, sign_evidence
 from kbf.ipfs.unixfs import file_cid
 from kbf.records import timestamp
 from kbf.reference.document import Reference
+from kbf.reference.header import Header
 from kbf.reference.probe import Probe
 from kbf.rules.base import Conclusion, RuleSettings
 from kbf.signing import Signer
@@ -85,6 +86,7 @@ async def audit_endpoint(
     reference: Reference,
     model: str | None = None,
     provider: str | None = None,
+    official: bool | None = None,
     rule: RuleSettings | None = None,
     limits: Limits | None = None,
     discover_thinking: bool = True,
@@ -113,6 +115,7 @@ async def audit_endpoint(
     terms = Terms(
         reference_id=reference.id,
         target=target,
+        official=_is_origin(endpoint, target, reference.header) if official is None else official,
         rule=rule or RuleSettings(),
         discover_thinking=discover_thinking,
         retries=RetryPolicy(),
@@ -145,6 +148,12 @@ async def audit_endpoint(
 
 def memory_key(target: Target) -> str:
     return f"{target.protocol} {target.identity}"
+
+
+def _is_origin(endpoint: ModelEndpoint, target: Target, header: Header) -> bool:
+    same_host = header.origin.host in (endpoint.name, getattr(endpoint, "host", endpoint.name))
+    same_model = (target.model, target.provider) == (header.requested_model, header.origin.pin)
+    return same_host and same_model
 
 
 def _worth_keeping(findings: Findings, runner: Runner) -> bool:

@@ -1,7 +1,8 @@
 """Reading a reply's bytes, in any wire format, whole or streamed."""
 
+import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jiter
@@ -18,6 +19,13 @@ _MAX_COUNT = 10**9
 
 
 @dataclass
+class ToolCall:
+    name: str
+    argument_pieces: list[str]
+    """Joined, they are the arguments as JSON text."""
+
+
+@dataclass
 class Completion:
     text: str = ""
     """What the user would see, without any thinking."""
@@ -28,6 +36,7 @@ class Completion:
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cost: float | None = None
+    tool_calls: list[ToolCall] = field(default_factory=list)
 
     def cut_off(self, max_tokens: int) -> bool:
         # Some servers call a reply complete even when it ran into the cap.
@@ -72,6 +81,8 @@ def _read_chat(event: Any, completion: Completion, pieces: list[str]) -> bool:
     message = choice.get("message") or choice.get("delta") or {}
     completion.thinking |= any(_has_content(message.get(key)) for key in _THINKING_KEYS)
     _read_parts(message.get("content"), completion, pieces)
+    for call in message.get("tool_calls") or ():
+        _read_call(call["function"].get("name"), call["function"].get("arguments"), completion)
     completion.finish = _word(choice.get("finish_reason")) or completion.finish
     return "message" in choice or "delta" in choice
 
@@ -98,6 +109,8 @@ def _read_response(event: Any, completion: Completion, pieces: list[str]) -> boo
     for item in response["output"]:
         if item.get("type") == "reasoning":
             completion.thinking |= bool(item.get("summary") or item.get("content"))
+        elif item.get("type") == "function_call":
+            _read_call(item.get("name"), item.get("arguments"), completion)
         else:
             _read_parts(item.get("content"), completion, whole)
     # The last event of a stream repeats the text, though some relays leave it out there.
@@ -113,8 +126,19 @@ def _read_parts(content: Any, completion: Completion, pieces: list[str]) -> None
     for part in content or ():
         if part.get("type") in _THINKING_PARTS:
             completion.thinking = True
+        elif part.get("type") in ("tool_use", "input_json_delta"):
+            _read_call(part.get("name"), part.get("input") or part.get("partial_json"), completion)
         elif part.get("text"):
             pieces.append(part["text"])
+
+
+def _read_call(name: Any, arguments: Any, completion: Completion) -> None:
+    """In a stream, a piece with no name goes on with the call before it."""
+    if name:
+        completion.tool_calls.append(ToolCall(str(name), []))
+    if arguments and completion.tool_calls:
+        piece = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        completion.tool_calls[-1].argument_pieces.append(piece)
 
 
 def _read_account(event: Any, completion: Completion) -> None:

@@ -45,8 +45,8 @@ class HttpEndpoint:
         if label is not None and not re.fullmatch(r"\w[\w.\-]{0,63}", label):
             raise InputError("a label is up to 64 letters, digits, dots, dashes and underscores")
         peer = f"@{extra[PEER_HEADER]}" if PEER_HEADER in extra else ""
-        self._host = host_and_port(base)
-        self.name = (label.lower() if label else self._host) + peer
+        self.host = host_and_port(base)
+        self.name = (label.lower() if label else self.host) + peer
         self._bases = base_candidates(base)
         self._logins = [
             {name: f"Bearer {key}" if name == "authorization" else key}
@@ -122,7 +122,7 @@ class HttpEndpoint:
                 url = moved
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = self._credentials.blank_out((str(error) or type(error).__name__).encode())
-            raise TransportError("unreachable", f"{self._host}: {cause.decode()}") from None
+            raise TransportError("unreachable", f"{self.host}: {cause.decode()}") from None
         advice = f"it points to {moved.scheme}://{host_and_port(moved)}"
         advice = self._credentials.blank_out(advice.encode()).decode()
         raise TransportError("redirect", advice, reply.status_code)

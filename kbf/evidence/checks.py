@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from kbf.errors import InvalidDataError
+from kbf.errors import InvalidDataError, InvalidEvidenceError
 from kbf.records import Record
 
 
@@ -12,13 +12,21 @@ class Check(Record):
     status: Literal["pass", "fail", "skipped"]
     detail: str
 
+    def raise_if_failed(self) -> None:
+        if self.status == "fail":
+            raise InvalidEvidenceError(f"the evidence fails the {self.name} check: {self.detail}")
+
 
 def run_check(name: str, step: Callable[[], str]) -> Check:
     """A step returns what it established, or raises `InvalidDataError`."""
     try:
-        return Check(name=name, status="pass", detail=step())
+        return passed(name, step())
     except InvalidDataError as error:
         return failed(name, str(error))
+
+
+def passed(name: str, detail: str) -> Check:
+    return Check(name=name, status="pass", detail=detail)
 
 
 def failed(name: str, detail: str) -> Check:

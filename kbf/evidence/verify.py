@@ -9,8 +9,8 @@ from kbf.audit.checks import AUDIT_CHECKS, check_audit
 from kbf.audit.evidence import AuditEvidence
 from kbf.audit.protocol import audit_protocol
 from kbf.canonical import join_members, parse_document
-from kbf.errors import InvalidDataError, InvalidEvidenceError
-from kbf.evidence.checks import Check, failed, require, run_check, skipped
+from kbf.errors import InvalidDataError
+from kbf.evidence.checks import Check, failed, passed, require, run_check, skipped
 from kbf.evidence.envelope import (
     EVIDENCE_FORMAT,
     ProtocolStamp,
@@ -59,9 +59,9 @@ class Verification:
 
     def verified(self) -> Evidence:
         """The evidence, if it passed. Otherwise raises an error that names the check."""
-        if self.claimed is None or not self.ok:
-            first = self.failures[0]
-            raise InvalidEvidenceError(f"the evidence fails the {first.name} check: {first.detail}")
+        for check in self.checks:
+            check.raise_if_failed()
+        assert self.claimed is not None
         return self.claimed
 
 
@@ -84,7 +84,7 @@ def verify_evidence(data: bytes, *, cid: str | None = None) -> Verification:
         run_check("cid", partial(_cid, cid, own_cid))
         if cid
         else skipped("cid", "no CID was given to compare with"),
-        Check(name="schema", status="pass", detail=f"{evidence.kind} evidence, {evidence.format}"),
+        passed("schema", f"{evidence.kind} evidence, {evidence.format}"),
         run_check("signature", partial(_signature, evidence, members)),
         run_check("protocol", partial(_protocol, evidence.protocol, kind.protocol())),
     ]

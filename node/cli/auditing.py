@@ -1,0 +1,93 @@
+"""`kbf audit`, `kbf check` and `kbf recheck`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from node.cli.command import command
+from node.cli.options import (
+    Auditors,
+    EndpointOptions,
+    EvidenceOptions,
+    Gateway,
+    SpendingOptions,
+    TrustImported,
+)
+from node.cli.report import Report
+
+ReferenceSource = Annotated[
+    str | None, Option(metavar="SOURCE", help="A reference: a path, URL, CID or catalogue name.")
+]
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    endpoint: EndpointOptions
+    spending: SpendingOptions
+    evidence: EvidenceOptions
+    rule: Annotated[
+        Literal["sequential", "fixed"],
+        Option(case_sensitive=False, help="Stop when the evidence suffices, or as Antseed does."),
+    ] = "sequential"
+    share: Annotated[
+        float | None,
+        Option(min=0.01, max=1, help="Also rule out a substitute on this share of requests."),
+    ] = None
+    probes: Annotated[
+        int | None, Option(min=1, metavar="N", help="Ask at most this many; exactly, if fixed.")
+    ] = None
+    discover_thinking: Annotated[
+        bool, Option(help="Find what turns thinking off, or send the reference's own switch.")
+    ] = True
+    show_mismatches: Annotated[
+        bool, Option("--show-mismatches", help="List the probes that were answered otherwise.")
+    ] = False
+    trust_imported: TrustImported = False
+    ipfs_gateway: Gateway = None
+
+
+async def audit(
+    options: AuditOptions,
+    reference: ReferenceSource = None,
+    audit: Annotated[
+        str | None, Option(metavar="SOURCE", help="Use the reference of this published audit.")
+    ] = None,
+) -> Report:
+    """Audit an endpoint against a reference."""
+    from node.jobs import auditing
+
+    return await auditing.audit(options, reference, audit)
+
+
+async def check(
+    name: Annotated[str, Argument(metavar="MODEL", help="The model that you are paying for.")],
+    options: AuditOptions,
+    auditor: Auditors = None,
+    antseed: Annotated[
+        bool, Option("--antseed", help="Look in Antseed's contract, not the registry.")
+    ] = False,
+) -> Report:
+    """Audit with a trusted or a published reference.
+
+    The reference is that of the latest trusted audit on the chain, else the catalogue's.
+    """
+    from node.jobs import auditing
+
+    return await auditing.check(options, name, auditor, antseed)
+
+
+async def recheck(
+    source: Annotated[str, Argument(metavar="SOURCE", help="The audit: a path, URL or CID.")],
+    options: AuditOptions,
+    reference: ReferenceSource = None,
+) -> Report:
+    """Audit the same target afresh, linking the original."""
+    from node.jobs import auditing
+
+    return await auditing.recheck(options, source, reference)
+
+
+def register(app: Typer) -> None:
+    for action in (check, audit, recheck):
+        app.command(action.__name__)(command(action))

@@ -1,0 +1,33 @@
+"""`kbf latest`."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from node.cli.command import command
+from node.cli.options import Auditors, Gateway
+from node.cli.report import Report
+
+
+async def latest(
+    model: Annotated[str, Argument(metavar="MODEL", help="Case and vendor prefix do not matter.")],
+    auditor: Auditors = None,
+    limit: Annotated[
+        int, Option(min=1, max=256, metavar="N", help="How many of anyone's records to show.")
+    ] = 20,
+    antseed: Annotated[
+        bool, Option("--antseed", help="Read Antseed's contract, not the registry.")
+    ] = False,
+    ipfs_gateway: Gateway = None,
+) -> Report:
+    """Show a model's newest audits, verified, and standings."""
+    if antseed:
+        from node.jobs import antseed as job
+    else:
+        from node.jobs import lookup as job  # type: ignore[no-redef]
+
+    return await job.latest(model, auditor, limit, ipfs_gateway)
+
+
+def register(app: Typer) -> None:
+    app.command("latest")(command(latest))

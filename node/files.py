@@ -1,0 +1,32 @@
+"""Writing files whole, and never over another by surprise."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from kbf.errors import InputError
+
+
+def check_writable(path: Path, *, replace: bool) -> None:
+    """Call this before spending anything on what will go there."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give a file's name")
+    if path.exists() and not replace:
+        raise InputError(f"{path} exists; choose another name, or replace it with --force")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: its folder is missing or read-only")
+
+
+def write_file(path: Path, data: bytes, *, replace: bool = False, private: bool = False) -> None:
+    """A crash leaves the old file or the new one. Raises `FileExistsError` unless `replace`."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kbf-") as folder:
+        draft = Path(folder) / "draft"
+        draft.touch(0o600 if private else 0o666)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if replace:
+            draft.replace(path)
+        else:
+            path.hardlink_to(draft)

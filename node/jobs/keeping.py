@@ -1,0 +1,55 @@
+"""Keeping fresh evidence: in the home folder, in the file that was asked for, and in public."""
+
+from pathlib import Path
+
+from kbf.errors import KbfError
+from kbf.reference.document import Reference
+from node.cli.options import EvidenceOptions
+from node.cli.report import Report, note
+from node.faults import explain_fault
+from node.files import check_writable, write_file
+from node.home import Home
+from node.publishing.staging import check_publishable
+
+
+def check_keepable(home: Home, options: EvidenceOptions, endpoint: str) -> None:
+    """Raise now, before anything is spent, whatever would stop `keep_evidence` later."""
+    check_writable(home.folder("evidence") / "probe", replace=True)
+    if options.out:
+        check_writable(options.out, replace=options.force)
+    if options.publish:
+        check_publishable(endpoint)
+
+
+async def keep_evidence(
+    home: Home, options: EvidenceOptions, data: bytes, cid: str, reference: Reference | None = None
+) -> Report:
+    """Publishing that cannot finish now is reported and waits; it never hides the result."""
+    saved = _save(home, options, data, cid)
+    kept = Report({"cid": cid, "file": str(saved)}, [f"Evidence   {saved}"])
+    if not options.publish:
+        if reference and not reference.header.sealed:
+            # `kbf publish` will need it, and nothing in this folder is served.
+            cached = home.folder("references") / f"{reference.cid}.json"
+            if not cached.exists():
+                write_file(cached, reference.data, replace=True)
+        return kept
+    from node.jobs.publishing import deliver
+
+    published = await deliver(home, data, reference)
+    return Report({**kept.data, **published.data}, [*kept.lines, *published.lines])
+
+
+def _save(home: Home, options: EvidenceOptions, data: bytes, cid: str) -> Path:
+    """Paid-for evidence is lost only if neither place can be written."""
+    places = [home.folder("evidence") / f"{cid}.json", *filter(None, [options.out])]
+    written = []
+    for place in places:
+        try:
+            write_file(place, data, replace=options.force)
+            written.append(place)
+        except OSError as error:
+            note(f"warning: {place} was not written: {explain_fault(error)}")
+    if not written:
+        raise KbfError("the evidence could not be saved")
+    return written[-1]

@@ -1,0 +1,1 @@
+"""Reading the registry: its records, and whether their evidence bears them out."""

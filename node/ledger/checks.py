@@ -1,0 +1,90 @@
+"""The two checks of evidence that need a chain: its record and its commitment."""
+
+from chain.records import Record, Series
+from chain.registry import Registry
+from kbf.audit.evidence import AuditEvidence
+from kbf.audit.plan import SeriesOpening
+from kbf.audit.series import opened_commitment
+from kbf.evidence.checks import Check, failed, passed, skipped
+from kbf.evidence.verify import Evidence
+from node.ledger.entries import entry_for
+from node.standings import moment
+from node.summaries import summarise
+
+_MAX_REMEMBERED_SERIES = 10_000
+
+
+def series_of(evidence: Evidence) -> SeriesOpening | None:
+    return evidence.plan.series if isinstance(evidence, AuditEvidence) else None
+
+
+def check_record(cid: str, evidence: Evidence, record: Record | None) -> Check:
+    if record is None:
+        return skipped("record", "its signer has not recorded it on this chain")
+    stated = record.entry
+    # A record may leave the series out, as it must when a reorg has undone the commitment.
+    due = entry_for(summarise(cid, evidence), series_of(evidence) if stated.series else None)
+    differences = {
+        "signer": record.auditor != evidence.auditor,
+        "CID": stated.cid != due.cid,
+        "model": stated.subject != due.subject,
+        "verdict": stated.verdict != due.verdict,
+        "series": (stated.series, stated.number) != (due.series, due.number),
+        "re-checked audit": stated.answers != due.answers,
+    }
+    if wrong := [name for name, differs in differences.items() if differs]:
+        return failed("record", f"the record's {' and '.join(wrong)} differs from the evidence")
+    return passed("record", f"recorded in block {record.block}, at {moment(record.time)}")
+
+
+class Commitments:
+    """Checks openings against one registry, reading each series once."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._known: dict[int, tuple[Series, bytes]] = {}
+        self._chain_id: int | None = None
+
+    async def check(self, evidence: Evidence, record: Record | None, reached: int) -> Check:
+        """`reached` is a block known to exist, so that a lagging provider accuses nobody."""
+        opening = series_of(evidence)
+        if opening is None or not isinstance(evidence, AuditEvidence):
+            return skipped("commitment", "uncommitted: the auditor could choose the seed")
+        claimed = record is not None and record.entry.series is not None
+        if record and not claimed:
+            return skipped("commitment", "uncommitted: its record names no series")
+        self._chain_id = self._chain_id or await self._registry.rpc.chain_id()
+        if (opening.chain_id, opening.registry) != (self._chain_id, self._registry.address):
+            elsewhere = f"it was committed to {opening.registry} on chain {opening.chain_id}"
+            return (failed if claimed else skipped)("commitment", elsewhere)
+        due = (
+            evidence.auditor,
+            opened_commitment(evidence.plan.terms, opening),
+            opening.size,
+            opening.block_number,
+            bytes.fromhex(opening.block_hash),
+        )
+        # What was remembered may have been reorganised away, so a mismatch is read afresh.
+        if self._recalled(opening.series_id) != due:
+            await self._read(opening.series_id, min(opening.block_number, reached))
+        if self._recalled(opening.series_id) != due:
+            return failed("commitment", "the chain holds no such commitment in that block")
+        return passed(
+            "commitment",
+            f"audit {opening.number + 1} of {opening.size} in series {opening.series_id},"
+            f" committed in block {opening.block_number}",
+        )
+
+    def _recalled(self, series_id: int) -> tuple[object, ...] | None:
+        if series_id not in self._known:
+            return None
+        series, block_hash = self._known[series_id]
+        return series.auditor, series.commitment, series.size, series.block, block_hash
+
+    async def _read(self, series_id: int, not_before: int) -> None:
+        if len(self._known) >= _MAX_REMEMBERED_SERIES:
+            self._known.clear()
+        if series := await self._registry.series(series_id, not_before=not_before):
+            self._known[series_id] = series, (await self._registry.rpc.block(series.block)).hash
+        else:
+            self._known.pop(series_id, None)

@@ -1,0 +1,32 @@
+"""What the registry should say about a piece of evidence."""
+
+from hashlib import sha256
+
+from chain.records import Entry, Verdict
+from kbf.audit.plan import SeriesOpening
+from kbf.ipfs.cid import Cid
+from node.store.reports import Summary
+
+
+def subject_hash(subject: str, kind: str = "audit") -> bytes:
+    """Each kind has its own list, so that frequent health reports never bury the audits."""
+    return sha256(f"{kind}:{subject}".encode()).digest()
+
+
+def entry_for(summary: Summary, series: SeriesOpening | None) -> Entry:
+    return Entry(
+        cid=cid_bytes(summary.cid),
+        subject=subject_hash(summary.subject, summary.kind),
+        verdict=Verdict[summary.verdict or "NONE"],
+        series=series.series_id if series else None,
+        number=series.number if series else 0,
+        answers=cid_bytes(summary.rechecks) if summary.rechecks else None,
+    )
+
+
+def cid_bytes(text: str) -> bytes:
+    return bytes(Cid.parse(text).as_v1())
+
+
+def cid_text(data: bytes) -> str:
+    return str(Cid.from_bytes(data))

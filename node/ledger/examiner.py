@@ -1,0 +1,99 @@
+"""Fetching a record's evidence and deciding whether it is verified, invalid or still pending."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import replace
+
+from chain.errors import ChainError
+from chain.records import Record
+from chain.registry import Registry
+from kbf.canonical import MAX_DOCUMENT_BYTES
+from kbf.errors import InvalidDataError, InvalidEvidenceError, UnavailableError
+from kbf.evidence.verify import verify_evidence
+from kbf.ipfs.cid import Cid
+from kbf.ipfs.fetch import Fetcher
+from node.home import Home
+from node.ledger.checks import Commitments, check_record
+from node.ledger.entries import cid_text
+from node.store.database import transaction
+from node.store.files import Worth
+from node.store.records import Records, Status
+from node.store.reports import Summary
+from node.summaries import summarise
+
+# A record is cheap, so a stranger's gets little of our time and memory.
+STRANGER_BYTES = 8 * 1024 * 1024
+STRANGER_SECONDS = 10
+CLOCK_SLACK_SECONDS = 600
+
+
+class Examiner:
+    def __init__(
+        self, home: Home, registry: Registry, fetcher: Fetcher, trusted: Collection[str]
+    ) -> None:
+        self.records = Records(home.database)
+        self._home = home
+        self._fetcher = fetcher
+        self._trusted = trusted
+        self._commitments = Commitments(registry)
+
+    async def examine(self, record: Record) -> Status:
+        """For a record that has been noted. Verified evidence is indexed and kept."""
+        cid, database = cid_text(record.entry.cid), self._home.database
+        status, _ = self.records.status(cid, record.auditor)
+        if status != "pending":
+            return status
+        try:
+            data = await self._fetch(record)
+            summary = await self._verified(data, record)
+        except InvalidEvidenceError as error:
+            with transaction(database):
+                self.records.set_status(cid, record.auditor, "invalid", str(error))
+                self._home.reports.remove(cid, record.auditor)
+            return "invalid"
+        except (UnavailableError, ChainError) as error:
+            self.records.set_status(cid, record.auditor, "pending", str(error))
+            return "pending"
+        with transaction(database):
+            self._home.files.keep(data, self.worth(record.auditor))
+            self._home.reports.add(summary)
+            self.records.set_status(cid, record.auditor, "verified", None)
+        return "verified"
+
+    def worth(self, auditor: str) -> Worth:
+        if auditor == self._home.address:
+            return Worth.OWN
+        return Worth.TRUSTED if auditor in self._trusted else Worth.STRANGER
+
+    def peers(self, auditor: str) -> list[str]:
+        """Where an auditor's files may be: its own gateway, then those of trusted nodes."""
+        return self.records.gateways(dict.fromkeys([auditor, *sorted(self._trusted)]))
+
+    async def _fetch(self, record: Record) -> bytes:
+        trusted = record.auditor in self._trusted
+        try:
+            async with asyncio.timeout(None if trusted else STRANGER_SECONDS):
+                return await self._fetcher.file(
+                    Cid.from_bytes(record.entry.cid),
+                    peers=self.peers(record.auditor),
+                    max_bytes=MAX_DOCUMENT_BYTES if trusted else STRANGER_BYTES,
+                )
+        except TimeoutError:
+            raise UnavailableError(f"it did not arrive in {STRANGER_SECONDS} s") from None
+        except InvalidDataError as error:
+            # The lower limit for strangers says nothing against the evidence itself.
+            raise (InvalidEvidenceError if trusted else UnavailableError)(str(error)) from None
+
+    async def _verified(self, data: bytes, record: Record) -> Summary:
+        cid = cid_text(record.entry.cid)
+        evidence = verify_evidence(data, cid=cid).verified()
+        check_record(cid, evidence, record).raise_if_failed()
+        commitment = await self._commitments.check(evidence, record, record.block)
+        commitment.raise_if_failed()
+        summary = summarise(cid, evidence)
+        # A date in the future would keep an audit from ever expiring.
+        ran_at = (
+            summary.ran_at if summary.ran_at < record.time + CLOCK_SLACK_SECONDS else record.time
+        )
+        committed = commitment.status == "pass"
+        return replace(summary, ran_at=ran_at, committed=committed, retracted=record.retracted)

@@ -1,0 +1,1 @@
+"""The node's state: one SQLite database that every command shares."""

@@ -1,0 +1,80 @@
+"""The published files that this node holds and serves, block by block."""
+
+import sqlite3
+import time
+from collections.abc import Mapping
+from enum import IntEnum
+
+from kbf.ipfs.cid import Cid
+from kbf.ipfs.unixfs import import_file
+from node.store.database import transaction
+
+
+class Worth(IntEnum):
+    """The quota drops the least worth first, and never the node's own."""
+
+    STRANGER = 0
+    TRUSTED = 1
+    OWN = 2
+
+
+class FileStore:
+    """Also a `BlockStore`, for reading."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def get(self, cid: Cid) -> bytes | None:
+        query = "SELECT data FROM blocks WHERE cid = ?"
+        rows = self._database.execute(query, (bytes(cid),)).fetchall()
+        return rows[0][0] if rows else None
+
+    def put_many(self, blocks: Mapping[Cid, bytes]) -> None:
+        """Fetched blocks are let go: only whole files that passed their checks are kept."""
+
+    def holds(self, cid: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM files WHERE cid = ?", (cid,)).fetchall())
+
+    def keep(self, data: bytes, worth: Worth) -> str:
+        root, blocks = import_file(data)
+        with transaction(self._database):
+            self._database.execute(
+                "INSERT INTO files VALUES (?, ?, ?, ?)"
+                " ON CONFLICT DO UPDATE SET worth = max(worth, excluded.worth)",
+                (str(root), len(data), worth, time.time()),
+            )
+            self._database.executemany(
+                "INSERT INTO blocks VALUES (?, ?)"
+                " ON CONFLICT DO UPDATE SET data = excluded.data WHERE data != excluded.data",
+                [(bytes(cid), block) for cid, block in blocks.items()],
+            )
+            self._database.executemany(
+                "INSERT OR IGNORE INTO file_blocks VALUES (?, ?)",
+                [(str(root), bytes(cid)) for cid in blocks],
+            )
+        return str(root)
+
+    def bytes_held(self) -> dict[Worth, int]:
+        totals = self._database.execute("SELECT worth, sum(size) FROM files GROUP BY worth")
+        return dict.fromkeys(Worth, 0) | {Worth(worth): size for worth, size in totals}
+
+    def trim(self, quota: int, stranger_quota: int) -> None:
+        """Drop others' oldest files until they fit, strangers' first."""
+        with transaction(self._database):
+            held = self.bytes_held()
+            for_strangers = max(0, min(stranger_quota, quota - held[Worth.TRUSTED]))
+            self._drop_oldest(Worth.STRANGER, held[Worth.STRANGER] - for_strangers)
+            self._drop_oldest(Worth.TRUSTED, held[Worth.TRUSTED] - quota)
+
+    def _drop_oldest(self, worth: Worth, excess: int) -> None:
+        oldest = "SELECT cid, size FROM files WHERE worth = ? ORDER BY kept_at LIMIT 1"
+        while excess > 0:
+            [(cid, size)] = self._database.execute(oldest, (worth,)).fetchall()
+            self._database.execute(
+                "DELETE FROM blocks WHERE cid IN (SELECT block FROM file_blocks WHERE file = :file)"
+                " AND NOT EXISTS"
+                " (SELECT 1 FROM file_blocks WHERE block = blocks.cid AND file != :file)",
+                {"file": cid},
+            )
+            self._database.execute("DELETE FROM files WHERE cid = ?", (cid,))
+            excess -= size

@@ -1,0 +1,128 @@
+-- Times are seconds since 1970. A released migration never changes; add the next number instead.
+
+-- Small things worth remembering, such as switches and cursors, as JSON.
+CREATE TABLE notes (
+    topic TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (topic, key)
+) WITHOUT ROWID;
+
+-- Everything in blocks is public: the gateway serves it.
+CREATE TABLE blocks (cid BLOB PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE files (
+    cid TEXT PRIMARY KEY,
+    size INTEGER NOT NULL,
+    worth INTEGER NOT NULL, -- 0 a stranger's, 1 a trusted auditor's, 2 our own
+    kept_at REAL NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX files_by_worth ON files (worth, kept_at, size);
+CREATE TABLE file_blocks (
+    file TEXT NOT NULL REFERENCES files ON DELETE CASCADE,
+    block BLOB NOT NULL,
+    PRIMARY KEY (file, block)
+) WITHOUT ROWID;
+CREATE INDEX file_blocks_by_block ON file_blocks (block);
+
+-- A summary of each piece of evidence that passed verification. It outlives the bytes.
+CREATE TABLE reports (
+    cid TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    auditor TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    model TEXT NOT NULL,
+    endpoint TEXT NOT NULL,
+    ran_at REAL NOT NULL,
+    headline TEXT NOT NULL,
+    verdict TEXT,
+    reference_id TEXT,
+    reference_cid TEXT,
+    mismatches INTEGER,
+    scored INTEGER,
+    self_mismatches INTEGER,
+    self_scored INTEGER,
+    tentative INTEGER NOT NULL,
+    official INTEGER NOT NULL,
+    committed INTEGER NOT NULL,
+    rechecks TEXT,
+    retracted INTEGER NOT NULL
+);
+CREATE INDEX reports_by_endpoint ON reports (subject, endpoint, kind, ran_at);
+CREATE INDEX reports_by_voter ON reports (subject, endpoint, auditor, ran_at)
+    WHERE verdict IN ('SAME', 'DIFF') AND NOT retracted;
+CREATE INDEX reports_by_official ON reports (reference_id, auditor, ran_at)
+    WHERE official AND verdict IN ('SAME', 'DIFF') AND NOT retracted;
+CREATE INDEX reports_by_rechecked ON reports (rechecks) WHERE rechecks IS NOT NULL;
+
+-- Each auditor's newest SAME or DIFF on each endpoint, so that standings need not read history.
+CREATE TABLE votes (
+    auditor TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    endpoint TEXT NOT NULL,
+    model TEXT NOT NULL,
+    cid TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    ran_at REAL NOT NULL,
+    reference_id TEXT NOT NULL,
+    tentative INTEGER NOT NULL,
+    repeated_at REAL, -- when the audit before it ran, if that gave the same verdict on the same reference
+    PRIMARY KEY (auditor, subject, endpoint)
+) WITHOUT ROWID;
+
+-- The probes of sealed references that published audits have made public.
+CREATE TABLE revealed_probes (
+    reference_id TEXT NOT NULL,
+    probe INTEGER NOT NULL,
+    PRIMARY KEY (reference_id, probe)
+) WITHOUT ROWID;
+
+-- Our own evidence on its way to the pinning services and the registry.
+CREATE TABLE outbox (
+    cid TEXT PRIMARY KEY,
+    queued_at REAL NOT NULL,
+    pinned_by TEXT NOT NULL DEFAULT '[]',
+    transaction_hash TEXT,
+    recorded_at REAL, -- when the record was first seen in recorded_block
+    recorded_block INTEGER,
+    problem TEXT,
+    settled INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+CREATE INDEX outbox_unsettled ON outbox (queued_at) WHERE NOT settled;
+
+-- Our own series. The secret is written before its commitment is sent.
+CREATE TABLE series (
+    commitment BLOB PRIMARY KEY,
+    auditor TEXT NOT NULL,
+    terms_id TEXT NOT NULL,
+    secret BLOB NOT NULL,
+    size INTEGER NOT NULL,
+    next_number INTEGER NOT NULL DEFAULT 0,
+    chain_id INTEGER NOT NULL,
+    registry TEXT NOT NULL,
+    series_id INTEGER,
+    block_number INTEGER,
+    block_hash BLOB
+) WITHOUT ROWID;
+CREATE INDEX series_by_terms ON series (terms_id);
+
+-- The registry's records as last read, and what became of their evidence.
+CREATE TABLE records (
+    auditor TEXT NOT NULL,
+    cid TEXT NOT NULL,
+    id INTEGER NOT NULL,
+    block INTEGER NOT NULL,
+    recorded_at REAL NOT NULL,
+    subject BLOB NOT NULL,
+    verdict TEXT,
+    series_id INTEGER,
+    number INTEGER NOT NULL,
+    answers TEXT,
+    retracted INTEGER NOT NULL,
+    status TEXT NOT NULL DEFAULT 'pending',
+    problem TEXT,
+    PRIMARY KEY (cid, auditor)
+) WITHOUT ROWID;
+CREATE INDEX records_by_series ON records (auditor, series_id, number) WHERE series_id IS NOT NULL;
+CREATE INDEX records_by_answered ON records (answers) WHERE answers IS NOT NULL;
+
+CREATE TABLE gateways (auditor TEXT PRIMARY KEY, url TEXT NOT NULL) WITHOUT ROWID;

@@ -1,0 +1,41 @@
+"""Small values that outlive a command, as dictionaries."""
+
+import sqlite3
+from collections.abc import Iterator, MutableMapping
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+Value = TypeVar("Value")
+
+
+class Notes(MutableMapping[str, Value], Generic[Value]):
+    def __init__(self, database: sqlite3.Connection, topic: str, kind: type[Value]) -> None:
+        self._database = database
+        self._topic = topic
+        self._adapter = TypeAdapter(kind)
+
+    def __getitem__(self, key: str) -> Value:
+        query = "SELECT value FROM notes WHERE topic = ? AND key = ?"
+        for (value,) in self._database.execute(query, (self._topic, key)).fetchall():
+            return self._adapter.validate_json(value)
+        raise KeyError(key)
+
+    def __setitem__(self, key: str, value: Value) -> None:
+        self._database.execute(
+            "INSERT INTO notes VALUES (?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET value = excluded.value WHERE value != excluded.value",
+            (self._topic, key, self._adapter.dump_json(value, by_alias=True).decode()),
+        )
+
+    def __delitem__(self, key: str) -> None:
+        query = "DELETE FROM notes WHERE topic = ? AND key = ?"
+        if not self._database.execute(query, (self._topic, key)).rowcount:
+            raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        rows = self._database.execute("SELECT key FROM notes WHERE topic = ?", (self._topic,))
+        return iter([key for (key,) in rows])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

@@ -1,0 +1,33 @@
+"""What the node's index keeps of each kind of evidence."""
+
+from datetime import datetime
+
+from kbf.evidence.verify import Evidence
+from kbf.names import model_key
+from node.store.reports import Summary
+
+
+def summarise(cid: str, evidence: Evidence) -> Summary:
+    header, evaluation = evidence.reference.header, evidence.result.evaluation
+    # A re-check usually asks the reference of the audit it answers, which may be a stranger's.
+    adopted = evidence.plan.rechecks is not None and header.origin.builder != evidence.auditor
+    return Summary(
+        cid=cid,
+        kind=evidence.kind,
+        auditor=evidence.auditor,
+        subject=model_key(header.model),
+        model=header.model,
+        endpoint=evidence.target.identity,
+        ran_at=datetime.fromisoformat(evidence.completed_at).timestamp(),
+        headline=evaluation.verdict_reason,
+        verdict=evaluation.verdict,
+        reference_id=evidence.reference.reference_id,
+        reference_cid=evidence.reference_cid,
+        mismatches=evaluation.stats.target_hamming,
+        scored=evaluation.stats.target_total,
+        self_mismatches=header.self_mismatches,
+        self_scored=header.self_total,
+        tentative=header.borrowed or adopted or bool(evidence.result.conditions),
+        official=evidence.plan.terms.official,
+        rechecks=evidence.plan.rechecks,
+    )

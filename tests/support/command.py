@@ -1,0 +1,34 @@
+"""Running `kbf` as a user does: as a process."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+KBF = [sys.executable, "-m", "node"]
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def kbf(*arguments, **environment):
+    """Keyword arguments are environment variables."""
+    done = subprocess.run(
+        [*KBF, *map(str, arguments)],
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert "a bug in kbf" not in done.stderr, done.stderr
+    return Ran(done.returncode, done.stdout, done.stderr)
