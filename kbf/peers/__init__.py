@@ -1,0 +1,1 @@
+"""Readers for the files of Antseed and of the KBF paper."""
