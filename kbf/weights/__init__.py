@@ -1,0 +1,1 @@
+"""Which weights a folder holds, as one hash that sharding does not change."""
