@@ -1,0 +1,32 @@
+"""A simulated provider reached without sockets."""
+
+import asyncio
+
+from kbf.endpoints.base import RawReply, TransportError, WireFormat
+from kbf.retry_after import retry_after_seconds
+from kbf.simulator.provider import SimulatedProvider
+from kbf.simulator.wire import ROUTES
+
+
+class InProcessEndpoint:
+    """A `ModelEndpoint` that sends no key. Habits that live in HTTP need `serve` instead."""
+
+    def __init__(
+        self, provider: SimulatedProvider, protocol: WireFormat = "openai", name: str = "simulated"
+    ) -> None:
+        self.protocol = protocol
+        self.name = name
+        self._provider = provider
+        self._path = provider.base_path + ROUTES[protocol]
+
+    async def send(self, body: bytes) -> RawReply:
+        reply = await self._provider.handle(self._path, {}, body)
+        if reply.endless:
+            if reply.pause:
+                await asyncio.Event().wait()
+            raise TransportError("oversized", "", reply.status)
+        pause = retry_after_seconds(reply.headers) if reply.headers else None
+        return RawReply(reply.status, reply.body, pause)
+
+    async def list_models(self) -> list[str]:
+        return list(self._provider.models)

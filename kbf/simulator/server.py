@@ -1,0 +1,38 @@
+"""A simulated provider behind real HTTP, on loopback."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
+
+from kbf.simulator.provider import SimulatedProvider
+
+
+@asynccontextmanager
+async def serve(provider: SimulatedProvider, port: int = 0) -> AsyncIterator[str]:
+    """Yields the base URL. Port 0 takes any that is free."""
+
+    async def handle(request: web.BaseRequest) -> web.StreamResponse:
+        received = {name.lower(): value for name, value in request.headers.items()}
+        reply = await provider.handle(request.path, received, await request.read())
+        headers = {"content-type": "application/json", **reply.headers}
+        if not reply.endless:
+            return web.Response(status=reply.status, body=reply.body, headers=headers)
+        response = web.StreamResponse(status=reply.status, headers=headers)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write(reply.body)
+            while True:
+                await response.write(reply.endless)
+                await asyncio.sleep(reply.pause)
+        return response
+
+    server = web.Server(handle, handler_cancellation=True, access_log=None)
+    runner = web.ServerRunner(server, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}{provider.base_path}"
+    finally:
+        await runner.cleanup()
