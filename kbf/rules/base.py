@@ -70,7 +70,7 @@ class Step(Record):
     """The mismatch rate that the genuine model was allowed on this request."""
     diff: float
     same: float
-    """The evidence for each verdict. Both start at 1 and belong on a logarithmic axis."""
+    """The evidence for each verdict. Both belong on a logarithmic axis, where 1 is neutral."""
 
 
 class Trace(Record):
@@ -103,6 +103,9 @@ class Rule(Protocol):
         """The verdict now. A run cut short before the rule finished is UNDETERMINED."""
 
 
+FITS = "The answers fit the reference."
+DIFFERS = "Too many answers differ from the reference for chance to explain."
+UNANSWERED = "The endpoint left too many probes unanswered."
 CUT_SHORT = "The audit was cut short before the evidence sufficed."
 
 

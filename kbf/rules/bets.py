@@ -5,12 +5,24 @@ Only + - * / and sqrt are used, in a fixed order, so every machine gets the same
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 from math import sqrt
+from typing import NamedTuple
 
 from kbf.rules.parameters import SEQUENTIAL
 
 Table = Sequence[float]
 """A chance or a payoff for each count from 0 to the size of the request."""
+
+
+class Bet(NamedTuple):
+    """Payoffs that never fall as the count rises, and average at most 1 under the null.
+
+    So they average at most 1 for any endpoint whose counts are stochastically below the null's.
+    """
+
+    payoffs: Table
+    null: Table
 
 
 def wilson_upper(errors: int, trials: int, deviations: float) -> float:
@@ -51,12 +63,8 @@ def routed(genuine: Table, share: float) -> Table:
     return [(1 - share) * a + share * b for a, b in zip(genuine, substitute, strict=True)]
 
 
-def bet_on_more(backed: Table, null: Table) -> Table:
-    """Payoffs that never fall as the count rises, and average 1 under the null.
-
-    They are the likelihood ratios, with neighbours pooled wherever those would fall. So they
-    average at most 1 for any endpoint whose counts are stochastically below the null's.
-    """
+def bet_on(backed: Table, null: Table) -> Bet:
+    """Pay the likelihood ratios, with neighbours pooled wherever those would fall."""
     pools: list[tuple[float, float, int]] = []
     for above, below in zip(backed, null, strict=True):
         width = 1
@@ -64,8 +72,23 @@ def bet_on_more(backed: Table, null: Table) -> Table:
             last_above, last_below, last_width = pools.pop()
             above, below, width = above + last_above, below + last_below, width + last_width
         pools.append((above, below, width))
-    return [above / below for above, below, width in pools for _ in range(width)]
+    return Bet([above / below for above, below, width in pools for _ in range(width)], null)
 
 
-def bet_on_fewer(backed: Table, null: Table) -> Table:
-    return bet_on_more(backed[::-1], null[::-1])[::-1]
+def settle(evidence: float, bet: Bet, count: int, goal: float) -> float:
+    """The evidence after a bet. It stays at the goal once it gets there.
+
+    Winnings past the goal would be wasted, so their worth is spread over the lower counts.
+    """
+    if evidence >= goal:
+        return goal
+    payoffs, null = bet
+    top, scale = len(payoffs) - 1, 1.0
+    if evidence * payoffs[top] > goal:
+        worth = list(accumulate(evidence * a * b for a, b in zip(payoffs, null, strict=True)))
+        left = worth[top]
+        while top > 0 and evidence * payoffs[top] * scale > goal:
+            left -= goal * null[top]
+            top -= 1
+            scale = max(scale, left / worth[top])
+    return goal if count > top else min(goal, evidence * payoffs[count] * scale)

@@ -1,13 +1,14 @@
 """What a reference's self-test lets us expect of each request, and the bets that follow."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import comb, sqrt
 
 from kbf.reference.header import Domain, Header
+from kbf.rules.base import Step
 from kbf.rules.bets import (
-    Table,
-    bet_on_fewer,
-    bet_on_more,
+    Bet,
+    bet_on,
     beta_binomial,
     derailing,
     routed,
@@ -24,6 +25,10 @@ class Calibration:
         self.mismatches, self.scored = header.self_mismatches, header.self_total
         self.asked = header.probe_count * header.passes
         self.misses = self.asked - self.scored + self.mismatches
+        self._usual = SEQUENTIAL.borrowed if header.borrowed else SEQUENTIAL.own
+
+    def allowance(self, conditions_changed: bool) -> Allowance:
+        return SEQUENTIAL.changed if conditions_changed else self._usual
 
     def margin(self, allowance: Allowance) -> float:
         bound = wilson_upper(self.mismatches, self.scored, allowance.deviations)
@@ -42,8 +47,14 @@ class Calibration:
         pooled = SEQUENTIAL.pooling * self.misses / self.asked
         return (misses + pooled) / (domain.matched + misses + SEQUENTIAL.pooling)
 
-    def last_look_convicts(self, mismatches: int, asked: int, allowance: Allowance) -> bool:
+    def last_look_convicts(self, steps: Sequence[Step], allowance: Allowance) -> bool:
         """Fisher's exact test of one whole pass against the self-test, made worse by a margin."""
+        asked = sum(step.asked for step in steps)
+        # Clipped, so that one derailed reply weighs less.
+        mismatches = sum(
+            min(step.mismatched, -(-step.asked * SEQUENTIAL.last_look_tenths // 10))
+            for step in steps
+        )
         excused = self.mismatches + round(allowance.last_look_margin * self.scored)
         errors = mismatches + min(excused, self.scored)
         tail = sum(
@@ -61,26 +72,27 @@ def honest_limit(errors: int, trials: int, asked: int) -> float:
 
 
 @lru_cache(maxsize=1024)
-def diff_bets(size: int, rate: float, correlation: float, share: float) -> tuple[Table, Table]:
-    """Payoffs by mismatches, against the genuine model: on a shift, and on a routed share."""
-    genuine = beta_binomial(size, rate, correlation)
-    null = derailing(genuine, SEQUENTIAL.derailed)
-    on_shift = bet_on_more(shifted(size, rate, SEQUENTIAL.shift), null)
-    on_share = bet_on_more(routed(null, share), null)
-    cap = SEQUENTIAL.request_cap
-    return [min(payoff, cap) for payoff in on_shift], [min(payoff, cap) for payoff in on_share]
+def diff_bets(size: int, rate: float, correlation: float, share: float) -> tuple[Bet, Bet]:
+    """Bets on mismatches, against the genuine model: backing a shift, and a routed share."""
+    null = derailing(beta_binomial(size, rate, correlation), SEQUENTIAL.derailed)
+    on_shift, on_share = (
+        Bet([min(payoff, SEQUENTIAL.request_cap) for payoff in bet_on(backed, null).payoffs], null)
+        for backed in (shifted(size, rate, SEQUENTIAL.shift), routed(null, share))
+    )
+    return on_shift, on_share
 
 
 @lru_cache(maxsize=1024)
-def bet_against_shift(size: int, rate: float, shift: float) -> Table:
-    """Payoffs by misses, against an endpoint that misses `shift` more than `rate`."""
+def bet_against_shift(size: int, rate: float, shift: float) -> Bet:
+    """A bet on matches, against an endpoint that misses `shift` more than `rate`."""
     genuine = beta_binomial(size, rate, SEQUENTIAL.honest_correlation)
-    return bet_on_fewer(derailing(genuine, SEQUENTIAL.derailed), shifted(size, rate, shift))
+    return bet_on(derailing(genuine, SEQUENTIAL.derailed)[::-1], shifted(size, rate, shift)[::-1])
 
 
 @lru_cache(maxsize=1024)
-def bet_against_share(size: int, rate: float, share: float) -> Table:
-    """Payoffs by misses, against a router, even one whose other replies are flawless."""
+def bet_against_share(size: int, rate: float, share: float) -> Bet:
+    """A bet on matches, against a router, even one whose other replies are flawless."""
     genuine = beta_binomial(size, rate, SEQUENTIAL.honest_correlation)
-    derailed = min(SEQUENTIAL.derailed, share / 10)
-    return bet_on_fewer(derailing(genuine, derailed), routed([1.0] + [0.0] * size, share))
+    # A rare substitute could never be told from replies that derail as often.
+    backed = derailing(genuine, min(SEQUENTIAL.derailed, share / 10))
+    return bet_on(backed[::-1], routed([1.0] + [0.0] * size, share)[::-1])

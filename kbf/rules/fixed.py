@@ -7,7 +7,18 @@ from scipy.special import bdtrc, betaincinv
 
 from kbf.records import Verdict
 from kbf.reference.probe import Match, count_matches
-from kbf.rules.base import CUT_SHORT, Batch, Conclusion, Observation, RuleInput, rounded, tally
+from kbf.rules.base import (
+    CUT_SHORT,
+    DIFFERS,
+    FITS,
+    UNANSWERED,
+    Batch,
+    Conclusion,
+    Observation,
+    RuleInput,
+    rounded,
+    tally,
+)
 from kbf.rules.parameters import FIXED
 
 # Builds of scipy differ in their last digits, and evidence must recompute everywhere.
@@ -110,7 +121,7 @@ class FixedRule:
 
 def _verdict(p_value: float, coverage: float) -> tuple[Verdict, str]:
     if coverage >= FIXED.least_coverage and p_value >= FIXED.alpha:
-        return "SAME", "The answers fit the reference."
+        return "SAME", FITS
     if coverage >= FIXED.diff_coverage:
-        return "DIFF", "Too many answers differ from the reference for chance to explain."
-    return "UNDETERMINED", "The endpoint left too many probes unanswered."
+        return "DIFF", DIFFERS
+    return "UNDETERMINED", UNANSWERED

@@ -14,30 +14,33 @@ class Allowance(NamedTuple):
 
 class Sequential(NamedTuple):
     diff_threshold: float = 100.0
-    same_threshold: float = 20.0
+    shift_threshold: float = 20.0
+    half_threshold: float = 14.0
+    share_threshold: float = 50.0
+    """The evidence that rules out a shift, a share of one half, and a share that was asked for."""
     request_cap: float = 25.0
     """The most that one request can multiply the evidence for DIFF by."""
-    evidence_ceiling: float = 1e12
 
     own: Allowance = Allowance(1.28, 0.005, 0.01)
-    borrowed: Allowance = Allowance(2.33, 0.03, 0.015)
-    changed: Allowance = Allowance(2.33, 0.08, 0.08)
+    borrowed: Allowance = Allowance(1.65, 0.03, 0.015)
+    changed: Allowance = Allowance(1.65, 0.08, 0.08)
     pooling: float = 12.0
     """How many answers the whole reference's rate counts for in each domain's estimate."""
-    honest_correlation: float = 0.03
+    honest_correlation: float = 0.02
     derailed: float = 0.01
     highest_rate: float = 0.99
 
     shift: float = 0.2
     fallback_shifts: tuple[float, ...] = (0.3, 0.4)
-    share: float = 0.5
+    half: float = 0.5
     substitute_rate: float = 0.5
     substitute_correlation: float = 0.08
-    shift_weight: float = 0.5
 
     first_round: int = 3
+    first_borrowed_round: int = 4
     largest_round: int = 4
-    suspicion: float = 3.0
+    least_round: int = 2
+    suspicion: float = 8.0
     """Above this much evidence for DIFF, requests go one at a time."""
     requests_per_share: float = 30.0
     """An audit sends at most this many requests, divided by the share."""
@@ -46,6 +49,8 @@ class Sequential(NamedTuple):
     least_coverage: float = 0.7
 
     last_look_level: float = 0.01
+    last_look_tenths: int = 7
+    """The last look counts at most this many tenths of a request as mismatched."""
     band_deviations: float = 2.33
 
 
