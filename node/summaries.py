@@ -2,12 +2,25 @@
 
 from datetime import datetime
 
+from kbf.audit.evidence import AuditEvidence
 from kbf.evidence.verify import Evidence
 from kbf.names import model_key
 from node.store.reports import Summary
 
 
 def summarise(cid: str, evidence: Evidence) -> Summary:
+    ran_at = datetime.fromisoformat(evidence.completed_at).timestamp()
+    if not isinstance(evidence, AuditEvidence):
+        return Summary(
+            cid=cid,
+            kind=evidence.kind,
+            auditor=evidence.auditor,
+            subject=model_key(evidence.target.model),
+            model=evidence.target.model,
+            endpoint=evidence.target.identity,
+            ran_at=ran_at,
+            headline=evidence.headline,
+        )
     header, evaluation = evidence.reference.header, evidence.result.evaluation
     # A re-check usually asks the reference of the audit it answers, which may be a stranger's.
     adopted = evidence.plan.rechecks is not None and header.origin.builder != evidence.auditor
@@ -18,7 +31,7 @@ def summarise(cid: str, evidence: Evidence) -> Summary:
         subject=model_key(header.model),
         model=header.model,
         endpoint=evidence.target.identity,
-        ran_at=datetime.fromisoformat(evidence.completed_at).timestamp(),
+        ran_at=ran_at,
         headline=evaluation.verdict_reason,
         verdict=evaluation.verdict,
         reference_id=evidence.reference.reference_id,

@@ -1,10 +1,13 @@
 """What every kind of evidence has in common, and how it is signed."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar
 
 from kbf.canonical import bytes_id, canonical_bytes, join_members
-from kbf.records import Address, ContentId, Name, Record, Signature, Timestamp
+from kbf.ipfs.unixfs import file_cid
+from kbf.records import Address, ContentId, Name, Record, Signature, Timestamp, timestamp
 from kbf.signing import Signer
 
 EVIDENCE_FORMAT: Literal["kbf-evidence/1"] = "kbf-evidence/1"
@@ -24,6 +27,38 @@ class Envelope(Record):
     completed_at: Timestamp
     signature: Signature | None = None
     """Absent only before signing."""
+
+
+Kind = TypeVar("Kind", bound=Envelope)
+
+
+@dataclass(frozen=True)
+class Signed(Generic[Kind]):
+    """Fresh evidence, signed and hashed when first asked for."""
+
+    evidence: Kind
+    """The record that `data` holds, without its signature."""
+    _signer: Signer
+
+    @cached_property
+    def data(self) -> bytes:
+        """The signed evidence, exactly as it is written and published."""
+        return sign_evidence(self.evidence, self._signer)
+
+    @cached_property
+    def cid(self) -> str:
+        return str(file_cid(self.data))
+
+
+def envelope_fields(protocol: ProtocolStamp, signer: Signer, started_at: str) -> dict[str, Any]:
+    """For the evidence of a run that ends now."""
+    return {
+        "format": EVIDENCE_FORMAT,
+        "protocol": protocol,
+        "auditor": signer.address,
+        "started_at": started_at,
+        "completed_at": max(started_at, timestamp()),
+    }
 
 
 def sign_evidence(evidence: Envelope, signer: Signer) -> bytes:

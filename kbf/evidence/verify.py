@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 from kbf.audit.checks import AUDIT_CHECKS, check_audit
 from kbf.audit.evidence import AuditEvidence
@@ -21,7 +21,10 @@ from kbf.ipfs.unixfs import file_cid
 from kbf.records import Verdict
 from kbf.signing import check_signature
 
-Evidence = AuditEvidence
+if TYPE_CHECKING:
+    from kbf.companions.health_evidence import HealthEvidence
+
+Evidence = Union[AuditEvidence, "HealthEvidence"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,19 @@ class _Kind:
     check_names: Sequence[str]
 
 
-_KINDS = {"audit": _Kind(AuditEvidence, audit_protocol, check_audit, AUDIT_CHECKS)}
+def _audit() -> _Kind:
+    return _Kind(AuditEvidence, audit_protocol, check_audit, AUDIT_CHECKS)
+
+
+def _health() -> _Kind:
+    from kbf.companions.controls import health_protocol
+    from kbf.companions.health_evidence import HEALTH_CHECKS, HealthEvidence, check_health_evidence
+
+    return _Kind(HealthEvidence, health_protocol, check_health_evidence, HEALTH_CHECKS)
+
+
+# The companions are imported on first use, so that verifying an audit does not pay for them.
+_KINDS = {"audit": _audit, "health": _health}
 
 
 @dataclass(frozen=True)
@@ -101,7 +116,7 @@ def _kind_of(document: dict[str, Any]) -> _Kind:
     )
     kind = document.get("kind")
     require(isinstance(kind, str) and kind in _KINDS, "the evidence is of an unknown kind")
-    return _KINDS[document["kind"]]
+    return _KINDS[document["kind"]]()
 
 
 def _cid(given: str, own: str) -> str:
