@@ -23,6 +23,8 @@ MANIFEST = "publication.json"
 MAX_FILES = 10_000
 MAX_TOTAL_BYTES = 1024**3
 MAX_REFERENCES = 256
+# Antseed allows 750 probes, which take under a megabyte.
+MAX_REFERENCE_BYTES = 8 * 1024**2
 FILES_AT_ONCE = 4
 
 Read = Callable[[Sequence[str]], Awaitable[bytes]]
@@ -154,7 +156,9 @@ async def _checked_reference(
     read: Read, path: Sequence[str], entry: _ReferenceEntry
 ) -> dict[str, object]:
     name = "/".join(path)
-    document = parse_document(await read(path), name)
+    data = await read(path)
+    require(len(data) <= MAX_REFERENCE_BYTES, f"{name} is over {MAX_REFERENCE_BYTES >> 20} MiB")
+    document = parse_document(data, name)
     require(
         checked_antseed_id(document) == entry.reference_id,
         f"reference id: {name} is not the reference that the evidence lists",

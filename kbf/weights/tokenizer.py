@@ -48,6 +48,7 @@ Part = TypeVar("Part", bound=_Part)
 
 def hash_tokenizer(folder: Path) -> TokenizerHashes:
     """A hash is left out where the folder has no such file."""
+    vocabulary: str | None
     if (path := folder / "tokenizer.json").is_file():
         data = read_limited(path)
         vocabulary, whole = _vocabulary_hash(_parse(_Tokenizer, data, path)), bytes_id(data)
