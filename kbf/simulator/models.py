@@ -8,6 +8,7 @@ from random import Random
 from typing import Literal, NamedTuple, Protocol
 
 from kbf.asking.prompts import Message
+from kbf.simulator.proposing import propose
 
 Answers = list[float | None]
 """One for each question; None where the model declines."""
@@ -23,7 +24,7 @@ class Model(Protocol):
 
     def reply(self, messages: Sequence[Message], temperature: float) -> str:
         """Reply to a request that holds no numbered blanks."""
-        return "This is a simulated reply."
+        return propose(self.name, messages) or "This is a simulated reply."
 
 
 class Fact(NamedTuple):

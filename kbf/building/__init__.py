@@ -1,0 +1,1 @@
+"""Building a reference: from candidate facts to self-tested probes that pass the gates."""

@@ -1,0 +1,236 @@
+"""One model under questioning, asked exactly as an audit would ask it."""
+
+import asyncio
+import base64
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from kbf.asking.asker import Asker, Halt, RetryPolicy
+from kbf.asking.discovery import discovery_prompt
+from kbf.asking.exchange import Outcome, Procedure
+from kbf.asking.live import Runner
+from kbf.asking.prompts import Prompt, PromptStyle, batch_prompt
+from kbf.asking.quiz import Quiz
+from kbf.asking.reading import BatchReply, read_reply
+from kbf.asking.spending import Limits, Meter, Usage
+from kbf.asking.switches import THINKING_TOKENS, Switches
+from kbf.building.facts import Asked, Item, by_domain
+from kbf.building.journal import Journal, JournalledEndpoint
+from kbf.endpoints.base import ModelEndpoint
+from kbf.endpoints.failures import PASSING
+from kbf.endpoints.target import target_of
+from kbf.errors import KbfError, UnavailableError
+from kbf.randomness import HashStream
+from kbf.rules.selection import pass_batches
+
+BATCH_SIZE = 6
+# Requests go in rounds of a few for each connection, so an outage is noticed early.
+_ROUND_PER_CONNECTION = 4
+
+OnProgress = Callable[[str, int, int | None], None]
+"""Takes the stage, the requests done in it, and their total."""
+
+OnSpending = Callable[[int, Usage], None]
+"""Takes the requests and usage of the build when it ends, with those read from its journal."""
+
+Answers = dict[str, float | None]
+"""By question."""
+
+
+class Session:
+    """What the models of one build share, the spending ceiling among it."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        seed: bytes | None,
+        limits: Limits | None,
+        concurrency: int,
+        timeout: float | None,
+        stop: asyncio.Event | None,
+        on_progress: OnProgress | None,
+        on_spending: OnSpending | None,
+    ) -> None:
+        self.journal = journal
+        self.seed = seed or journal.seed
+        self.limits = limits or Limits()
+        self.meter = Meter(self.limits)
+        self.concurrency = concurrency
+        self.timeout = timeout
+        self.stop = stop
+        self.on_progress = on_progress
+        self._on_spending = on_spending
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._on_spending:
+            self._on_spending(self.meter.requests, self.meter.usage)
+
+
+class Respondent:
+    def __init__(
+        self, session: Session, role: str, endpoint: ModelEndpoint, model: str, provider: str | None
+    ) -> None:
+        self.target = target_of(endpoint, model, provider)
+        self._session = session
+        self._scope = f"{role} {self.target.protocol} {self.target.identity}"
+        self._endpoint = JournalledEndpoint(endpoint, session.journal, self._scope)
+        self.asker = Asker(self.target, session.meter, RetryPolicy())
+        self._quiz = Quiz(self.asker, "copy", discover_thinking=False)
+        self._runner = Runner(
+            self._endpoint,
+            concurrency=session.concurrency,
+            timeout=session.timeout,
+            stop=session.stop,
+            on_outcome=self._advance,
+        )
+        self._stage, self._done, self._total = "", 0, 0
+        self._style: PromptStyle = "copy"
+
+    async def prepare(self, style: PromptStyle | None) -> None:
+        """Find the switch that turns thinking off, and see that the model answers at all."""
+        self._style = style or "copy"
+        journal, name = self._session.journal, f"switches {self._scope}"
+        # Discovery that ended elsewhere on a rerun would change every later request.
+        if (known := journal.recall(name)) is not None:
+            self.asker.switches = Switches.from_json(known, "the journal")
+            return
+        self._begin(f"Reaching {self.target.model}", 0)
+        quiz = Quiz(self.asker, self._style)
+        await self._runner.run(quiz.prepare())
+        if self.asker.halted or quiz.discovery.method != "discovered":
+            await self._confirm_alive([o for o in self._runner.outcomes if o.completion])
+        await self._check_priced()
+        journal.note(name, self.asker.switches.to_json())
+
+    def batches(self, name: str, items: Sequence[Item]) -> list[list[Item]]:
+        """One pass. Each domain has its own draws, so a change to one repeats no other's cost."""
+        return [
+            [members[index] for index in batch]
+            for domain, members in by_domain(items).items()
+            for batch in pass_batches([len(members)], BATCH_SIZE, self.stream(f"{name} {domain}"))
+        ]
+
+    def stream(self, name: str) -> HashStream:
+        return HashStream(self._session.seed, f"{self.target.model} {name}")
+
+    async def answers(
+        self, name: str, items: Sequence[Asked], style: PromptStyle, temperature: float = 0
+    ) -> Answers:
+        """One pass over the items. `name` is shown as progress, and decides order and wording."""
+        return _answers(await self._pass(name, self.batches(name, items), style, temperature))
+
+    async def held_out(
+        self, name: str, items: Sequence[Asked], style: PromptStyle
+    ) -> tuple[Answers, list[bool]]:
+        """Like `answers`, but a question's first outcome stands, so no rerun draws a luckier one.
+
+        Also says, for each request, whether the model thought.
+        """
+        journal, key = self._session.journal, f"{name} {style} {self._scope}"
+        first, thought = journal.recall(key) or ({}, [])
+        batches = self.batches(name, items)
+        new = [batch for batch in batches if any(item.question not in first for item in batch)]
+        replies = await self._pass(name, new, style, 0)
+        outcome = _answers(replies) | first, thought + [read.thinking for read in replies]
+        journal.note(key, outcome)
+        return outcome
+
+    async def texts(self, stage: str, prompts: Sequence[Prompt]) -> list[str]:
+        """The whole lines of the reply to each free-form prompt."""
+        texts = []
+        for read in await self._in_rounds(stage, prompts, self._converse):
+            text = read.reply.completion.text if read.reply.completion else ""
+            texts.append(text.rpartition("\n")[0] if read.reply.cut_off else text)
+        return texts
+
+    def _converse(self, prompts: Sequence[Prompt]) -> Procedure[list[BatchReply | None]]:
+        replies = yield from self.asker.ask(prompts)
+        starved = any(r and r.cut_off and r.completion and r.completion.thinking for r in replies)
+        if starved and not self.asker.switches.thinking_tokens:
+            self.asker.switch(thinking_tokens=THINKING_TOKENS)
+            replies = yield from self.asker.ask(prompts)
+        return [reply and read_reply(reply) for reply in replies]
+
+    async def _pass(
+        self, name: str, batches: Sequence[Sequence[Asked]], style: PromptStyle, temperature: float
+    ) -> list[BatchReply]:
+        questions = [[item.question for item in batch] for batch in batches]
+        prompts = [
+            batch_prompt(each, style, self.stream(f"{name} {each[0]}"), temperature)
+            for each in questions
+        ]
+        return await self._in_rounds(name, prompts, self._quiz.ask)
+
+    async def _in_rounds(
+        self,
+        stage: str,
+        prompts: Sequence[Prompt],
+        ask: Callable[[Sequence[Prompt]], Procedure[list[BatchReply | None]]],
+    ) -> list[BatchReply]:
+        self._begin(stage, len(prompts))
+        size = self._session.concurrency * _ROUND_PER_CONNECTION
+        replies: list[BatchReply] = []
+        for start in range(0, len(prompts), size):
+            self._runner.outcomes.clear()
+            got = [r for r in await self._runner.run(ask(prompts[start : start + size])) if r]
+            if self.asker.halted or any(read.reply.failure in PASSING for read in got):
+                raise await self._error(self.asker.halted)
+            await self._check_priced()
+            if silent := [read.reply.outcome for read in got if _is_silent(read)]:
+                await self._confirm_alive(silent)
+            replies += got
+        return replies
+
+    async def _confirm_alive(self, doubted: Sequence[Outcome]) -> None:
+        """Easy questions tell a model that declined from an endpoint that has stopped working."""
+        if not self.asker.halted:
+            self._runner.outcomes.clear()
+            [reply] = await self._runner.run(self.asker.ask([discovery_prompt(self._style)]))
+            if reply and read_reply(reply).answered:
+                return
+        if not self.asker.halted:
+            for outcome in (*doubted, *self._runner.outcomes):
+                self._endpoint.forget(base64.b64decode(outcome.exchange.request_base64))
+        raise await self._error(self.asker.halted)
+
+    async def _check_priced(self) -> None:
+        """The shared meter would take another model's reported costs for this one's too."""
+        limits, outcomes = self._session.limits, self._runner.outcomes
+        unpriced = any(o.completion and o.completion.cost is None for o in outcomes)
+        if unpriced and limits.max_cost is not None and limits.prices is None:
+            raise await self._error("no-price")
+
+    async def _error(self, halt: Halt | None) -> KbfError:
+        if halt == "interrupted":
+            return UnavailableError("the build was interrupted")
+        # The runner explains its last outcome, which should be the one that ended the build.
+        self._runner.outcomes.sort(key=lambda o: (not o.completion, o.exchange.failure == halt))
+        error = await self._runner.silence_error(self.target.model, halt)
+        return type(error)(f"while asking {self.target.model}: {error}")
+
+    def _begin(self, stage: str, total: int) -> None:
+        self._stage, self._done, self._total = stage, -1, total
+        self._advance()
+
+    def _advance(self, _: Outcome | None = None) -> None:
+        self._done += 1
+        if show := self._session.on_progress:
+            show(self._stage, min(self._done, self._total), self._total or None)
+
+
+def _is_silent(read: BatchReply) -> bool:
+    completion = read.reply.completion
+    if read.reply.prompt.questions:
+        return read.answered == 0
+    return completion is None or "\n" not in completion.text.strip()
+
+
+def _answers(replies: Sequence[BatchReply]) -> Answers:
+    return {
+        question: answer
+        for read in replies
+        for question, answer in zip(read.reply.prompt.questions, read.answers, strict=True)
+    }
