@@ -1,10 +1,11 @@
 """Antseed's references, checked by Antseed's rules and then converted."""
 
+import json
 from math import isclose
 from typing import Any
 
 from kbf.asking.switches import STRATEGY_FIELDS, Strategy
-from kbf.canonical import content_id
+from kbf.canonical import canonical_bytes, content_id
 from kbf.evidence.checks import require
 from kbf.peers.antseed_power import binomial_power
 from kbf.peers.antseed_schema import (
@@ -40,7 +41,8 @@ def import_antseed_reference(document: dict[str, Any], *, trust_imported: bool) 
     require(version != 1, "this Antseed reference is version 1, which Antseed retired; rebuild it")
     require(version == 2, "only version 2 of Antseed's references can be read")
     require(document.get("selfTest"), "the reference has no self-test")
-    file = AntseedReference.from_json(document, "the reference")
+    # To Antseed 10.0 is 10, and the canonical form spells it so.
+    file = AntseedReference.from_json(json.loads(canonical_bytes(document)), "the reference")
     checked_antseed_id(document)
     require(
         trust_imported or file.source != "imported",

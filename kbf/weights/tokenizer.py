@@ -1,6 +1,7 @@
 """Hashes of what, beside the weights, decides the tokens that a model sees."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,10 @@ from kbf.records import ContentId, Count, Record, first_problem
 from kbf.weights.checkpoint import read_limited
 
 _VOCABULARY_FILES = ("vocab.json", "vocab.txt", "tokenizer.model", "spiece.model", "tiktoken.model")
+
+# Parsed, the largest tokenizers' merges alone would take over 100 MB.
+_TEXTS = rb'[\s,]++|"(?:[^"\\]++|\\.)*+"'
+_MERGES = re.compile(rb'"merges"\s*:\s*\[(?:%b|\[(?:%b)*+\])*+\]' % (_TEXTS, _TEXTS))
 
 
 class TokenizerHashes(Record):
@@ -51,7 +56,8 @@ def hash_tokenizer(folder: Path) -> TokenizerHashes:
     vocabulary: str | None
     if (path := folder / "tokenizer.json").is_file():
         data = read_limited(path)
-        vocabulary, whole = _vocabulary_hash(_parse(_Tokenizer, data, path)), bytes_id(data)
+        whole, data = bytes_id(data), _MERGES.sub(b'"merges":[]', data, count=1)
+        vocabulary = _vocabulary_hash(_parse(_Tokenizer, data, path))
     else:
         vocabulary, whole = _hash_first(folder, *_VOCABULARY_FILES), None
     return TokenizerHashes(

@@ -44,6 +44,11 @@ def test_the_upstream_fixture_has_its_id_and_too_little_power(vector):
         read_reference(encoded(document))
 
 
+def test_the_spelling_of_numbers_changes_nothing(vector):
+    respelled = json.loads(encoded(vector()), parse_int=float)
+    assert read_reference(encoded(respelled)).id == read_reference(encoded(vector())).id
+
+
 def test_unknown_fields_count_toward_the_id(vector):
     with pytest.raises(InvalidDataError, match="edited"):
         read_reference(encoded(vector() | {"note": None}))

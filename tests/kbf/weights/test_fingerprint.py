@@ -113,7 +113,8 @@ def test_a_comparison_lists_each_kind_of_difference(tmp_path):
 def test_the_tokenizer_and_the_commit_are_noted(tmp_path, vocab):
     (tmp_path / "snapshots").mkdir()
     folder = save(tmp_path / "snapshots" / ("c" * 40))
-    tokenizer = encoded({"model": {"vocab": vocab}, "added_tokens": [{"id": 2, "content": "<s>"}]})
+    model = {"merges": [['"', "]"], "a b"], "vocab": vocab}
+    tokenizer = encoded({"model": model, "added_tokens": [{"id": 2, "content": "<s>"}]})
     (folder / "tokenizer.json").write_bytes(tokenizer)
     (folder / "tokenizer_config.json").write_bytes(encoded({"chat_template": "{{ x }}"}))
     found = fingerprint_weights(folder)
