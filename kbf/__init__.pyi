@@ -14,6 +14,7 @@ from .errors import InputError as InputError
 from .errors import InvalidDataError as InvalidDataError
 from .errors import KbfError as KbfError
 from .errors import UnavailableError as UnavailableError
+from .evidence.finding import resolve_audit_reference as resolve_audit_reference
 from .evidence.verify import Verification as Verification
 from .evidence.verify import verify_evidence as verify_evidence
 from .ipfs.fetch import Fetcher as Fetcher

@@ -116,15 +116,15 @@ class Home:
                         notes["sources"] = learnt
 
     @asynccontextmanager
-    async def registry(self) -> AsyncIterator["Registry | None"]:
-        """None when no chain is set."""
+    async def registry(self, patience: float = 20) -> AsyncIterator["Registry | None"]:
+        """None when no chain is set. A failing request is retried for `patience` seconds."""
         if not self.settings.rpc_url:
             yield None
             return
         from chain.registry import Registry
         from chain.rpc import Rpc
 
-        async with Rpc(self.settings.rpc_url) as rpc:
+        async with Rpc(self.settings.rpc_url, patience=patience) as rpc:
             yield Registry(rpc, self.settings.registry)
 
     def writer(self, registry: "Registry") -> "Writer":

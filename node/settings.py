@@ -38,6 +38,14 @@ class PinningService(Section):
     token_env: str | None = None
 
 
+class AntseedContract(Section):
+    """For a deployment other than the newest on Base."""
+
+    address: Address | None = None
+    first_block: Annotated[int, Field(ge=0)] | None = None
+    trail: Annotated[int, Field(ge=0)] | None = None
+
+
 class Settings(Section):
     trust: list[Address] = []
     rpc_url: str | None = None
@@ -52,6 +60,7 @@ class Settings(Section):
     disk_quota_mb: Annotated[float, Field(ge=0)] = 2048
     """For others' evidence; the node's own is outside it."""
     stranger_quota_mb: Annotated[float, Field(ge=0)] = 256
+    antseed: AntseedContract = AntseedContract()
     listen: str = "127.0.0.1:8420"
     public_url: str | None = None
 

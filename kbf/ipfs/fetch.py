@@ -58,7 +58,7 @@ class Fetcher:
         self._resolver = resolver or system_resolver
         self._silence_seconds = silence_seconds
         self._deadline_seconds = deadline_seconds
-        self._asks_peers = True
+        self.asks_peers = True
         self._slots = asyncio.Semaphore(MAX_FETCHES_AT_ONCE)
         self._transport: Transport | None = None
 
@@ -66,7 +66,7 @@ class Fetcher:
     def only(cls, gateway: str) -> Self:
         """A fetcher that asks this gateway and nothing else, not even the peers it is given."""
         fetcher = cls([gateway])
-        fetcher._asks_peers = False
+        fetcher.asks_peers = False
         return fetcher
 
     async def __aenter__(self) -> Self:
@@ -127,7 +127,7 @@ class Fetcher:
 
     def _sources(self, peers: Sequence[str]) -> list[BlockSource]:
         sources: list[BlockSource] = []
-        for url in peers if self._asks_peers else ():
+        for url in peers if self.asks_peers else ():
             with suppress(InputError):
                 peer = Gateway.parse(url, stranger=True)
                 sources.append(next((own for own in self._gateways if own == peer), peer))

@@ -55,9 +55,9 @@ async def audit(
     ] = None,
 ) -> Report:
     """Audit an endpoint against a reference."""
-    from node.jobs import auditing
+    from node.jobs.auditing import audit
 
-    return await auditing.audit(options, reference, audit)
+    return await audit(options, reference, audit)
 
 
 async def check(
@@ -72,9 +72,9 @@ async def check(
 
     The reference is that of the latest trusted audit on the chain, else the catalogue's.
     """
-    from node.jobs import auditing
+    from node.jobs.auditing import check
 
-    return await auditing.check(options, name, auditor, antseed)
+    return await check(options, name, auditor, antseed)
 
 
 async def recheck(
@@ -83,9 +83,9 @@ async def recheck(
     reference: ReferenceSource = None,
 ) -> Report:
     """Audit the same target afresh, linking the original."""
-    from node.jobs import auditing
+    from node.jobs.auditing import recheck
 
-    return await auditing.recheck(options, source, reference)
+    return await recheck(options, source, reference)
 
 
 def register(app: Typer) -> None:

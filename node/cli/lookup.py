@@ -22,11 +22,11 @@ async def latest(
 ) -> Report:
     """Show a model's newest audits, verified, and standings."""
     if antseed:
-        from node.jobs import antseed as job
+        from node.jobs.antseed import latest
     else:
-        from node.jobs import lookup as job  # type: ignore[no-redef]
+        from node.jobs.lookup import latest
 
-    return await job.latest(model, auditor, limit, ipfs_gateway)
+    return await latest(model, auditor, limit, ipfs_gateway)
 
 
 def register(app: Typer) -> None:

@@ -22,23 +22,23 @@ async def publish(
     reference: AuditsReference = None,
 ) -> Report:
     """Store, pin and record your evidence."""
-    from node.jobs import publishing
+    from node.jobs.publishing import publish
 
-    return await publishing.publish(file, reference)
+    return await publish(file, reference)
 
 
 async def retract(cid: Annotated[str, Argument(metavar="CID")]) -> Report:
     """Withdraw your own record."""
-    from node.jobs import publishing
+    from node.jobs.publishing import retract
 
-    return await publishing.retract(cid)
+    return await retract(cid)
 
 
 async def deploy() -> Report:
     """Put the registry on the chain at KBF_RPC_URL."""
-    from node.jobs import publishing
+    from node.jobs.publishing import deploy_registry
 
-    return await publishing.deploy_registry()
+    return await deploy_registry()
 
 
 async def export(
@@ -49,18 +49,18 @@ async def export(
     ipfs_gateway: Gateway = None,
 ) -> Report:
     """Write an audit and its reference as one CAR file."""
-    from node.jobs import archives
+    from node.jobs.archives import export_archive
 
-    return await archives.export_archive(source, out, reference, force, ipfs_gateway)
+    return await export_archive(source, out, reference, force, ipfs_gateway)
 
 
 async def import_(
     source: Annotated[str, Argument(metavar="SOURCE", help="A CAR file, or any evidence.")],
 ) -> Report:
     """Verify an audit, then keep and serve it."""
-    from node.jobs import archives
+    from node.jobs.archives import import_archive
 
-    return await archives.import_archive(source)
+    return await import_archive(source)
 
 
 def register(app: Typer) -> None:

@@ -27,9 +27,9 @@ async def verify(
 
     Exits with 0 when every check passes, whatever the verdict, and with 2 when one fails.
     """
-    from node.jobs import verifying
+    from node.jobs.verifying import verify
 
-    return await verifying.verify(sources, auditor, ipfs_gateway, offline, weights)
+    return await verify(sources, auditor, ipfs_gateway, offline, weights)
 
 
 def register(app: Typer) -> None:

@@ -40,7 +40,7 @@ async def _verified_files(
         evidence = verification.verified()
         if not isinstance(evidence, AuditEvidence) or evidence.reference_cid is None:
             return [verification.data]
-        reference = await reference_behind(home, fetcher, evidence, reference_source, loaded)
+        reference = await reference_behind(home, fetcher, evidence, loaded, reference_source)
         return [verification.data, reference.data]
 
 

@@ -20,17 +20,17 @@ async def publish(source: str | None, reference_source: str | None) -> Report:
     if source is None:
         return await _flush(home)
     async with home.fetcher() as fetcher:
-        data = (await read_evidence(home, fetcher, source)).data
-        evidence, reference = verify_evidence(data).verified(), None
+        found = await read_evidence(home, fetcher, source)
+        evidence, reference = verify_evidence(found.data).verified(), None
         if isinstance(evidence, AuditEvidence) and evidence.reference_cid:
             try:
-                reference = await reference_behind(home, fetcher, evidence, reference_source)
+                reference = await reference_behind(home, fetcher, evidence, found, reference_source)
             except UnavailableError:
                 note(
                     "warning: this audit's reference was not found, so nobody can re-check with it;"
                     " publish again with --reference FILE"
                 )
-    return await deliver(home, data, reference)
+    return await deliver(home, found.data, reference)
 
 
 async def deliver(home: Home, data: bytes, reference: Reference | None) -> Report:

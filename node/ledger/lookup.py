@@ -55,6 +55,7 @@ async def latest_audits(
     subject: str,
     trusted: Collection[str],
     limit: int,
+    verify_strangers: bool = True,
 ) -> list[Listing]:
     """Newest first: all that can bear on a standing, and up to `limit` records of anyone."""
     records: list[Record] = []
@@ -62,7 +63,8 @@ async def latest_audits(
         records = await _read(registry, subject_hash(subject), trusted, limit)
         examiner = Examiner(home, registry, fetcher, trusted)
         examiner.records.note(records)
-        await asyncio.gather(*(examiner.examine(each) for each in records if not each.retracted))
+        due = [each for each in records if verify_strangers or each.auditor in trusted]
+        await asyncio.gather(*(examiner.examine(each) for each in due if not each.retracted))
         home.trim()
     listings = [_listing(home, record) for record in records]
     recorded = {(each.cid, each.auditor) for each in listings}

@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from chain.contract import MAX_BATCH
 from chain.errors import ChainError, RpcUnavailableError
 from chain.records import Entry
 from chain.writer import Writer
@@ -28,6 +27,7 @@ from node.summaries import summarise
 
 # Longer than Ethereum, and the chains that settle on it, take to finalise a block.
 FINAL_SECONDS = 3600
+_RECORDS_PER_TRANSACTION = 50
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class Outbox:
         pin_problems = await self._pin_all()
         ready = [each for each in self.unsettled() if each.pinned_by or not self._pinners]
         problems: dict[str, str] = {}
-        for first in range(0, len(ready) if self._writer else 0, MAX_BATCH):
+        for first in range(0, len(ready) if self._writer else 0, _RECORDS_PER_TRANSACTION):
             try:
-                problems |= await self._record(ready[first : first + MAX_BATCH])
+                problems |= await self._record(ready[first : first + _RECORDS_PER_TRANSACTION])
             except ChainError as error:
                 problems |= {each.cid: str(error) for each in ready[first:]}
                 break

@@ -14,6 +14,8 @@ from node.store.database import transaction
 from node.store.files import Worth
 from node.summaries import summarise
 
+# About two audits' worth.
+_SECRET_PROBES_NEEDED = 80
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home", ".home.arpa", ".corp")
 
 
@@ -57,6 +59,18 @@ def stage(home: Home, data: bytes, reference: Reference | None = None) -> str:
 def revealed_probes(home: Home, reference: Reference) -> set[int]:
     query = "SELECT probe FROM revealed_probes WHERE reference_id = ?"
     return {probe for (probe,) in home.database.execute(query, (reference.id,))}
+
+
+def sealed_warning(home: Home, reference: Reference) -> str | None:
+    """Words for the operator once a sealed reference has few secrets left."""
+    total = reference.header.probe_count
+    left = total - len(revealed_probes(home, reference))
+    if reference.header.sealed and left < total and left < _SECRET_PROBES_NEEDED:
+        return (
+            f"published audits have revealed all but {left} of this sealed reference's {total}"
+            " probes; build a new one, or later audits will ask public probes"
+        )
+    return None
 
 
 def _note_audit(home: Home, evidence: AuditEvidence, reference: Reference | None) -> None:

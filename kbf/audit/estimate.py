@@ -1,0 +1,83 @@
+"""What an audit would spend, for a dry run."""
+
+from kbf.asking.asker import RetryPolicy
+from kbf.asking.discovery import discovery_prompt
+from kbf.asking.prompts import batch_prompt
+from kbf.asking.spending import Limits, most_prompt_tokens
+from kbf.asking.switches import LADDERS, THINKING_TOKENS
+from kbf.endpoints.base import WireFormat
+from kbf.randomness import HashStream
+from kbf.records import Count, Record
+from kbf.reference.document import Reference
+from kbf.rules.base import RuleSettings
+from kbf.rules.outlook import plan_outlook
+
+_BYTES_PER_TOKEN = 3.5
+_TOKENS_PER_BARE_ANSWER = 7
+
+
+class Spend(Record):
+    requests: Count
+    prompt_tokens: Count
+    completion_tokens: Count
+    cost: float | None = None
+
+
+class Estimate(Record):
+    expected: Spend
+    """On the genuine model, once its switches are known."""
+    worst: Spend
+    """Every discovery attempt, every request that the rule allows, and every reply at its cap."""
+    worst_with_thinking: Spend
+    tries: Count
+    """A request that fails is sent up to this many times; failures are seldom billed."""
+
+
+def estimate_audit(
+    reference: Reference,
+    rule: RuleSettings,
+    limits: Limits,
+    protocol: WireFormat = "openai",
+    discover_thinking: bool = True,
+) -> Estimate:
+    outlook, settings = plan_outlook(reference, rule), reference.header.request
+    by_length = sorted(
+        (probe.question for probe in reference.probes), key=lambda q: len(q.encode())
+    )
+    usual_size = max(1, round(outlook.probes.expected / outlook.requests.expected))
+    stream = HashStream(bytes(32), "estimate")
+    usual = batch_prompt([by_length[len(by_length) // 2]] * usual_size, settings.style, stream)
+    longest = batch_prompt(by_length[-settings.batch_size :], settings.style, stream)
+    discovery = discovery_prompt(settings.style)
+
+    def spend(requests: int, prompt_tokens: float, completion_tokens: float) -> Spend:
+        tokens = round(prompt_tokens), round(completion_tokens)
+        return Spend(
+            requests=requests,
+            prompt_tokens=tokens[0],
+            completion_tokens=tokens[1],
+            cost=limits.prices.cost(*tokens) if limits.prices else None,
+        )
+
+    def worst(thinking_tokens: int | None) -> Spend:
+        attempts = len(LADDERS[protocol]) + 1 if discover_thinking else 0
+        asked = min(outlook.requests.most, limits.max_requests or outlook.requests.most)
+        last_attempt = (thinking_tokens or discovery.max_tokens) * bool(attempts)
+        return spend(
+            min(attempts + asked, limits.max_requests or attempts + asked),
+            attempts * most_prompt_tokens(discovery) + asked * most_prompt_tokens(longest),
+            max(attempts - 1, 0) * discovery.max_tokens
+            + last_attempt
+            + asked * (thinking_tokens or longest.max_tokens),
+        )
+
+    sent = sum(len(message["content"].encode()) for message in usual.messages)
+    echoed = sum(len(q.encode()) for q in usual.questions) if settings.style == "copy" else 0
+    answers = _TOKENS_PER_BARE_ANSWER * usual_size + echoed / _BYTES_PER_TOKEN
+    requests = outlook.requests.expected
+    return Estimate(
+        expected=spend(requests, requests * sent / _BYTES_PER_TOKEN, requests * answers),
+        worst=worst(None),
+        worst_with_thinking=worst(THINKING_TOKENS),
+        tries=RetryPolicy().tries,
+    )

@@ -1,0 +1,163 @@
+"""`kbf latest` on our own registry."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+
+from chain.records import Verdict
+from chain.registry import Registry
+from kbf.names import model_key
+from node.cli.report import Report, table
+from node.describing import ago, bearing
+from node.home import Home, required
+from node.ledger.conduct import Conduct, read_conduct
+from node.ledger.lookup import Listing, latest_audits
+from node.standings import Standing, moment, standings
+
+# Reading an auditor's series takes requests, so it is done for a few that use them.
+_AUDITORS_WEIGHED = 5
+
+
+async def latest(
+    model: str, auditors: Sequence[str] | None, limit: int, gateway: str | None
+) -> Report:
+    home, subject = Home(), model_key(model)
+    trusted = home.trusted(auditors)
+    async with home.registry() as registry, home.fetcher(gateway) as fetcher:
+        listings = await latest_audits(home, registry, fetcher, subject, trusted, limit)
+        if not listings:
+            required(registry)
+        # A program that takes the first audit must never get one that its author withdrew.
+        retracted = _newest([each for each in listings if each.retracted], trusted, limit)
+        listings = [each for each in listings if not each.retracted]
+        shown = _newest(listings, trusted, limit)
+        conduct = await _conduct(registry, shown, trusted) if registry else {}
+    found = standings(home.database, trusted, subject)
+    data = {
+        "model": model,
+        "audits": [_audit_json(each, listings, trusted) for each in shown],
+        "retracted": [{"cid": each.cid, "auditor": each.auditor} for each in retracted],
+        "standings": [each.to_json() for each in found],
+        "auditors": [{"auditor": address, **asdict(each)} for address, each in conduct.items()],
+    }
+    lines = [] if registry else ["No chain is set, so these are your own audits alone.", ""]
+    if shown:
+        lines += _standing_lines(found, shown, trusted) + _audit_lines(shown, listings, trusted)
+    else:
+        lines.append(f"No audits of {model}.")
+    lines += [f"Retracted by {each.auditor}: {each.cid}" for each in retracted]
+    return Report(data, lines + _conduct_lines(conduct))
+
+
+def _newest(listings: Sequence[Listing], trusted: Collection[str], limit: int) -> list[Listing]:
+    """Strangers have their own allowance, so that no flood pushes a trusted audit off the list."""
+    known = [each for each in listings if each.auditor in trusted][:limit]
+    others = [each for each in listings if each.auditor not in trusted][:limit]
+    chosen = {id(each) for each in known + others}
+    return [each for each in listings if id(each) in chosen]
+
+
+async def _conduct(
+    registry: Registry, shown: Sequence[Listing], trusted: Collection[str]
+) -> dict[str, Conduct]:
+    verified = dict.fromkeys(each.auditor for each in shown if each.summary)
+    auditors = sorted(verified, key=lambda address: address not in trusted)[:_AUDITORS_WEIGHED]
+    return {address: await read_conduct(registry, address) for address in auditors}
+
+
+def _rechecks(audit: Listing, listings: Sequence[Listing]) -> list[Listing]:
+    return [each for each in listings if each.answers == audit.cid and each.status != "invalid"]
+
+
+def _bearing(recheck: Listing, audit: Listing) -> str:
+    if not (recheck.summary and audit.summary):
+        return "answers"
+    if recheck.summary.endpoint != audit.summary.endpoint:
+        return "answers"
+    return bearing(audit.summary.verdict, recheck.summary.verdict)
+
+
+def _verdict(listing: Listing) -> str | None:
+    if listing.summary:
+        return listing.summary.verdict
+    claimed = listing.record.entry.verdict if listing.record else Verdict.NONE
+    return None if claimed is Verdict.NONE else claimed.name
+
+
+def _audit_json(
+    listing: Listing, listings: Sequence[Listing], trusted: Collection[str]
+) -> dict[str, object]:
+    summary = listing.summary
+    return {
+        "cid": listing.cid,
+        "auditor": listing.auditor,
+        "endpoint": summary and summary.endpoint,
+        "verdict": _verdict(listing),
+        "trusted": listing.auditor in trusted,
+        "status": listing.status,
+        "problem": listing.problem,
+        "date": moment(listing.date),
+        "recorded": listing.record is not None,
+        "committed": bool(summary and summary.committed),
+        "rechecks": listing.answers,
+        "recheckedBy": [
+            {
+                "cid": each.cid,
+                "auditor": each.auditor,
+                "verdict": _verdict(each),
+                "status": each.status,
+                "bearing": _bearing(each, listing),
+            }
+            for each in _rechecks(listing, listings)
+        ],
+    }
+
+
+def _standing_lines(
+    found: Sequence[Standing], shown: Sequence[Listing], trusted: Collection[str]
+) -> list[str]:
+    if found:
+        rows = [(each.standing, each.endpoint, f"as of {ago(each.as_of)}") for each in found]
+        return ["Standings", *table(rows), ""]
+    if any(each.auditor in trusted for each in shown):
+        return ["No standings: no trusted audit has a verified SAME or DIFF.", ""]
+    return ["No standings: only auditors whom you trust decide them. Add --auditor ADDRESS.", ""]
+
+
+def _audit_lines(
+    shown: Sequence[Listing], listings: Sequence[Listing], trusted: Collection[str]
+) -> list[str]:
+    def signer(listing: Listing) -> str:
+        return f"{listing.auditor} ({'trusted' if listing.auditor in trusted else 'not trusted'})"
+
+    lines = ["Audits, newest first"]
+    for each in shown:
+        if summary := each.summary:
+            marks = ["verified", "committed" if summary.committed else "uncommitted"]
+            title = f"{summary.verdict}  {summary.endpoint}"
+        else:
+            marks, title = [each.status], f"claims {_verdict(each)}"
+        marks += ["not yet recorded"] * (each.record is None)
+        lines += [f"  {title}  {ago(each.date)}  [{', '.join(marks)}]"]
+        lines += [f"    {each.cid}", f"    by {signer(each)}"]
+        lines += [f"    {each.problem}"] if each.problem else []
+        lines += [
+            f"    a re-check by {signer(other)} {_bearing(other, each)} it:"
+            f" {_verdict(other)}, {other.status}, {other.cid}"
+            for other in _rechecks(each, listings)
+        ]
+    return lines
+
+
+def _conduct_lines(conduct: Mapping[str, Conduct]) -> list[str]:
+    rows = [
+        (
+            address,
+            f"{c.series} series",
+            f"{c.gaps} gaps",
+            f"{c.abandoned} abandoned",
+            f"{c.unused} unused",
+        )
+        for address, c in conduct.items()
+        if c.series
+    ]
+    return ["", "Auditors' committed series", *table(rows)] if rows else []
