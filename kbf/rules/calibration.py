@@ -8,6 +8,7 @@ from kbf.reference.header import Domain, Header
 from kbf.rules.base import Step
 from kbf.rules.bets import (
     Bet,
+    Table,
     bet_on,
     beta_binomial,
     derailing,
@@ -48,20 +49,27 @@ class Calibration:
         return (misses + pooled) / (domain.matched + misses + SEQUENTIAL.pooling)
 
     def last_look_convicts(self, steps: Sequence[Step], allowance: Allowance) -> bool:
-        """Fisher's exact test of one whole pass against the self-test, made worse by a margin."""
-        asked = sum(step.asked for step in steps)
-        # Clipped, so that one derailed reply weighs less.
-        mismatches = sum(
-            min(step.mismatched, -(-step.asked * SEQUENTIAL.last_look_tenths // 10))
-            for step in steps
+        """Whether one whole pass errs more than the self-test, and not through one reply alone."""
+        tenths = SEQUENTIAL.last_look_tenths
+        counts = [
+            (min(each.mismatched, -(-each.asked * tenths // 10)), each.asked) for each in steps
+        ]
+        return (
+            self._fisher(counts, allowance) <= SEQUENTIAL.last_look_level
+            and self._fisher(sorted(counts)[:-1], allowance)
+            <= SEQUENTIAL.last_look_level_without_worst
         )
+
+    def _fisher(self, counts: Sequence[tuple[int, int]], allowance: Allowance) -> float:
+        """Fisher's one-sided exact test, against a self-test made worse by the margin."""
+        mismatches, asked = map(sum, zip(*counts, strict=True))
         excused = self.mismatches + round(allowance.last_look_margin * self.scored)
         errors = mismatches + min(excused, self.scored)
         tail = sum(
             comb(asked, count) * comb(self.scored, errors - count)
             for count in range(mismatches, min(asked, errors) + 1)
         )
-        return tail / comb(asked + self.scored, errors) <= SEQUENTIAL.last_look_level
+        return tail / comb(asked + self.scored, errors)
 
 
 def honest_limit(errors: int, trials: int, asked: int) -> float:
@@ -85,14 +93,17 @@ def diff_bets(size: int, rate: float, correlation: float, share: float) -> tuple
 @lru_cache(maxsize=1024)
 def bet_against_shift(size: int, rate: float, shift: float) -> Bet:
     """A bet on matches, against an endpoint that misses `shift` more than `rate`."""
-    genuine = beta_binomial(size, rate, SEQUENTIAL.honest_correlation)
-    return bet_on(derailing(genuine, SEQUENTIAL.derailed)[::-1], shifted(size, rate, shift)[::-1])
+    return bet_on(_genuine(size, rate, SEQUENTIAL.derailed)[::-1], shifted(size, rate, shift)[::-1])
 
 
 @lru_cache(maxsize=1024)
 def bet_against_share(size: int, rate: float, share: float) -> Bet:
     """A bet on matches, against a router, even one whose other replies are flawless."""
-    genuine = beta_binomial(size, rate, SEQUENTIAL.honest_correlation)
     # A rare substitute could never be told from replies that derail as often.
-    backed = derailing(genuine, min(SEQUENTIAL.derailed, share / 10))
+    backed = _genuine(size, rate, min(SEQUENTIAL.derailed, share / 10))
     return bet_on(backed[::-1], routed([1.0] + [0.0] * size, share)[::-1])
+
+
+def _genuine(size: int, rate: float, derailed: float) -> Table:
+    rate = max(rate, SEQUENTIAL.least_backed_rate)
+    return derailing(beta_binomial(size, rate, SEQUENTIAL.honest_correlation), derailed)

@@ -18,7 +18,7 @@ class Sequential(NamedTuple):
     half_threshold: float = 14.0
     share_threshold: float = 50.0
     """The evidence that rules out a shift, a share of one half, and a share that was asked for."""
-    request_cap: float = 25.0
+    request_cap: float = 16.0
     """The most that one request can multiply the evidence for DIFF by."""
 
     own: Allowance = Allowance(1.28, 0.005, 0.01)
@@ -28,6 +28,8 @@ class Sequential(NamedTuple):
     """How many answers the whole reference's rate counts for in each domain's estimate."""
     honest_correlation: float = 0.02
     derailed: float = 0.01
+    least_backed_rate: float = 0.015
+    """Bets on the genuine model expect this many misses even after a flawless self-test."""
     highest_rate: float = 0.99
 
     shift: float = 0.2
@@ -45,10 +47,15 @@ class Sequential(NamedTuple):
     requests_per_share: float = 30.0
     """An audit sends at most this many requests, divided by the share."""
     silent_requests: int = 4
-    coverage_after: int = 8
+    silent_probes: int = 16
+    """An audit gives up after this many requests and probes in a row with no answer."""
+    coverage_requests: int = 8
+    coverage_probes: int = 40
     least_coverage: float = 0.7
+    """Past those counts, it gives up below this share of the self-test's coverage."""
 
     last_look_level: float = 0.01
+    last_look_level_without_worst: float = 0.1
     last_look_tenths: int = 7
     """The last look counts at most this many tenths of a request as mismatched."""
     band_deviations: float = 2.33

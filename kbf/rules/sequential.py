@@ -60,7 +60,8 @@ class SequentialRule:
         self._steps: list[Step] = []
         self._miss_rates: list[float] = []
         self._mismatched_probes: set[int] = set()
-        self._asked = self._mismatched = self._unanswered = self._silent = 0
+        self._asked = self._mismatched = self._unanswered = 0
+        self._silence: list[int] = []
         self._conditions_changed = False
         self._same = SameEvidence(self._routing)
         self._diff = DiffEvidence(self._routing.share, shift_weight=self._routing.share)
@@ -142,7 +143,7 @@ class SequentialRule:
         self._asked += size
         self._mismatched += mismatched
         self._unanswered += unanswered
-        self._silent = self._silent + 1 if unanswered == size else 0
+        self._silence = [*self._silence, size] if unanswered == size else []
         self._conditions_changed |= observation.conditions_changed
         self._same = self._same.after(size, matched, request.miss_rate, request.repeat)
 
@@ -175,13 +176,20 @@ class SequentialRule:
         if self._same.suffices and self._may_pass():
             shift = SEQUENTIAL.shift if self._same.rules_out_shift else None
             return _Ending("SAME", FITS, shift, self._routing)
-        expected = self._asked * self._calibration.scored / self._calibration.asked
-        if self._silent >= SEQUENTIAL.silent_requests or (
-            len(self._steps) >= SEQUENTIAL.coverage_after
-            and self._asked - self._unanswered < SEQUENTIAL.least_coverage * expected
+        return _Ending("UNDETERMINED", UNANSWERED) if self._too_few_answers() else None
+
+    def _too_few_answers(self) -> bool:
+        if (
+            len(self._silence) >= SEQUENTIAL.silent_requests
+            and sum(self._silence) >= SEQUENTIAL.silent_probes
         ):
-            return _Ending("UNDETERMINED", UNANSWERED)
-        return None
+            return True
+        expected = self._asked * self._calibration.scored / self._calibration.asked
+        return (
+            len(self._steps) >= SEQUENTIAL.coverage_requests
+            and self._asked >= SEQUENTIAL.coverage_probes
+            and self._asked - self._unanswered < SEQUENTIAL.least_coverage * expected
+        )
 
     def _may_pass(self) -> bool:
         return len(self._steps) >= SEQUENTIAL.first_round and not self._strict_diff.convicts
