@@ -50,14 +50,14 @@ class AuditOptions:
 async def audit(
     options: AuditOptions,
     reference: ReferenceSource = None,
-    audit: Annotated[
-        str | None, Option(metavar="SOURCE", help="Use the reference of this published audit.")
+    published: Annotated[
+        str | None, Option("--audit", metavar="SOURCE", help="Use the reference of this audit.")
     ] = None,
 ) -> Report:
     """Audit an endpoint against a reference."""
     from node.jobs.auditing import audit
 
-    return await audit(options, reference, audit)
+    return await audit(options, reference, published)
 
 
 async def check(
