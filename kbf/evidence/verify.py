@@ -22,9 +22,10 @@ from kbf.records import Verdict
 from kbf.signing import check_signature
 
 if TYPE_CHECKING:
+    from kbf.companions.behaviour_evidence import BaselineEvidence, BehaviourEvidence
     from kbf.companions.health_evidence import HealthEvidence
 
-Evidence = Union[AuditEvidence, "HealthEvidence"]
+Evidence = Union[AuditEvidence, "HealthEvidence", "BaselineEvidence", "BehaviourEvidence"]
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,24 @@ def _health() -> _Kind:
     return _Kind(HealthEvidence, health_protocol, check_health_evidence, HEALTH_CHECKS)
 
 
+def _baseline() -> _Kind:
+    from kbf.companions.behaviour_evidence import BASELINE_CHECKS, BaselineEvidence, check_baseline
+    from kbf.companions.behaviour_protocol import behaviour_protocol
+
+    return _Kind(BaselineEvidence, behaviour_protocol, check_baseline, BASELINE_CHECKS)
+
+
+def _behaviour() -> _Kind:
+    from kbf.companions import behaviour_evidence as kind
+    from kbf.companions.behaviour_protocol import behaviour_protocol
+
+    return _Kind(
+        kind.BehaviourEvidence, behaviour_protocol, kind.check_behaviour, kind.BEHAVIOUR_CHECKS
+    )
+
+
 # The companions are imported on first use, so that verifying an audit does not pay for them.
-_KINDS = {"audit": _audit, "health": _health}
+_KINDS = {"audit": _audit, "health": _health, "baseline": _baseline, "behaviour": _behaviour}
 
 
 @dataclass(frozen=True)

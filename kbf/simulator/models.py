@@ -8,6 +8,7 @@ from random import Random
 from typing import Literal, NamedTuple, Protocol
 
 from kbf.asking.prompts import Message
+from kbf.simulator.chatting import chat
 from kbf.simulator.proposing import propose
 
 Answers = list[float | None]
@@ -24,7 +25,8 @@ class Model(Protocol):
 
     def reply(self, messages: Sequence[Message], temperature: float) -> str:
         """Reply to a request that holds no numbered blanks."""
-        return propose(self.name, messages) or "This is a simulated reply."
+        known = propose(self.name, messages) or chat(self.name, messages)
+        return known or "This is a simulated reply."
 
 
 class Fact(NamedTuple):

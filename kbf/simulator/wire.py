@@ -7,6 +7,7 @@ from typing import Any
 from kbf.asking.prompts import Message
 from kbf.endpoints.base import WireFormat
 from kbf.simulator.calls import Draft, HttpReply
+from kbf.simulator.chatting import TOOL_CALL
 
 Document = dict[str, Any]
 
@@ -60,8 +61,12 @@ def _text_of(content: Any) -> str:
 
 
 def _chat(draft: Draft) -> Document:
-    message = {"role": "assistant", "content": draft.text}
+    message: Document = {"role": "assistant", "content": draft.text}
     finish = "length" if draft.cut_off else "stop"
+    if call := TOOL_CALL.fullmatch(draft.text):
+        function = {"name": call[1], "arguments": call[2]}
+        calls = [{"index": 0, "id": "call_1", "type": "function", "function": function}]
+        message, finish = message | {"content": None, "tool_calls": calls}, "tool_calls"
     return {
         "object": "chat.completion",
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
@@ -74,11 +79,16 @@ def _chat(draft: Draft) -> Document:
 
 
 def _message(draft: Draft) -> Document:
+    block: Document = {"type": "text", "text": draft.text}
+    finish = "max_tokens" if draft.cut_off else "end_turn"
+    if call := TOOL_CALL.fullmatch(draft.text):
+        block = {"type": "tool_use", "id": "toolu_1", "name": call[1], "input": json.loads(call[2])}
+        finish = "tool_use"
     return {
         "type": "message",
         "role": "assistant",
-        "content": [{"type": "text", "text": draft.text}] if draft.text else [],
-        "stop_reason": "max_tokens" if draft.cut_off else "end_turn",
+        "content": [block] if draft.text else [],
+        "stop_reason": finish,
         "usage": {"input_tokens": draft.prompt_tokens, "output_tokens": draft.completion_tokens},
     }
 
@@ -86,6 +96,8 @@ def _message(draft: Draft) -> Document:
 def _response(draft: Draft) -> Document:
     content = [{"type": "output_text", "text": draft.text, "annotations": []}]
     message = {"type": "message", "role": "assistant", "content": content}
+    if call := TOOL_CALL.fullmatch(draft.text):
+        message = {"type": "function_call", "call_id": "1", "name": call[1], "arguments": call[2]}
     return {
         "object": "response",
         "status": "incomplete" if draft.cut_off else "completed",
@@ -118,9 +130,14 @@ def _message_events(document: Document) -> Iterator[Document]:
     yield {"type": "ping"}
     for index, block in enumerate(document["content"]):
         kind = block["type"]
-        yield {"type": "content_block_start", "index": index, "content_block": block | {kind: ""}}
-        for piece in _pieces(block[kind]):
-            delta = {"type": f"{kind}_delta", kind: piece}
+        if kind == "tool_use":
+            empty, pieces = block | {"input": {}}, _pieces(json.dumps(block["input"]))
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+        else:
+            empty = block | {kind: ""}
+            deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(block[kind])]
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     closing = {name: count for name, count in usage.items() if name.startswith("output")}
@@ -130,7 +147,7 @@ def _message_events(document: Document) -> Iterator[Document]:
 
 
 def _response_events(document: Document) -> Iterator[Document]:
-    opening = {"status": "in_progress", "output": [], "usage": None}
+    opening: Document = {"status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": document | opening}
     for index, item in enumerate(document["output"]):
         for piece in _pieces(_text_of(item["content"]) if item["type"] == "message" else ""):

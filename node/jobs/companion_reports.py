@@ -1,0 +1,134 @@
+"""Health and behaviour reports, for a person and for `--json`."""
+
+from collections.abc import Sequence
+
+from kbf.asking.asker import Halt
+from kbf.asking.spending import CEILING_EXPLANATIONS, Usage
+from kbf.companions.behaviour_evidence import BehaviourEvidence
+from kbf.companions.comparison import Likeness
+from kbf.companions.health import HealthResult
+from kbf.companions.health_evidence import Sample
+from kbf.endpoints.failures import EXPLANATIONS
+from kbf.endpoints.target import Target
+from node.cli.report import EXIT_ERROR, Report, table
+
+_TRAITS = {
+    "model_id": "model id",
+    "schema_validity": "schema",
+    "usage": "usage",
+    "finish_reason": "finish reason",
+}
+
+
+def health_report(result: HealthResult) -> Report:
+    evidence, summary = result.evidence, result.evidence.result
+    heading = ("sent", "outcome", "HTTP", "ms", "model", "finish", "tokens", "error")
+    lines = [
+        f"{evidence.target.identity} is {evidence.headline}",
+        "",
+        *table([heading, *map(_sample_row, evidence.samples)]),
+        "",
+        f"Available  {summary.availability:.0%}",
+    ]
+    if latency := summary.latency:
+        lines.append(
+            f"Latency    {latency.min_ms} to {latency.max_ms} ms, median {latency.median_ms:.0f};"
+            f" range over median {latency.range_over_median:.2f}"
+        )
+    for title, state in (("Steady", True), ("Varying", False)):
+        if traits := [_TRAITS[name] for name, alike in summary.consistency if alike is state]:
+            lines.append(f"{title:<11}{', '.join(traits)}")
+    if len(evidence.samples) < evidence.plan.samples:
+        lines.append("Stopped    the endpoint asked for a pause longer than the run")
+    data = {
+        "target": evidence.target.to_json(),
+        "down": result.down,
+        "cause": result.cause,
+        "headline": evidence.headline,
+        **summary.to_json(),
+        "samples": [sample.to_json() for sample in evidence.samples],
+    }
+    return Report(data, lines, EXIT_ERROR if result.down else 0)
+
+
+def _sample_row(sample: Sample) -> list[object]:
+    tokens = (sample.prompt_tokens, sample.completion_tokens)
+    cells = (
+        sample.sent_at[11:19],
+        sample.outcome,
+        sample.status,
+        sample.latency_ms,
+        sample.returned_model,
+        sample.finish_reason,
+        None if None in tokens else "{}+{}".format(*tokens),
+        sample.error,
+    )
+    return ["-" if cell is None else cell for cell in cells]
+
+
+def behaviour_report(evidence: BehaviourEvidence) -> Report:
+    result, baseline, sampling = evidence.result, evidence.baseline, evidence.sampling
+    rows = [(each.category, each.compared, *_figures(each.likeness)) for each in result.categories]
+    stopped = [why_stopped(sampling.stopped_by)] if sampling.stopped_by else []
+    lines = [
+        f"{evidence.target.identity}: {evidence.headline}",
+        "This describes behaviour. Only an audit says whether the model is the same.",
+        "",
+        *table([("category", "probes", "similarity", "official range"), *rows]),
+        "",
+        f"Confidence {'; '.join([result.confidence, *result.lowered_by])}",
+        *(f"Stopped    {reason}" for reason in stopped),
+        f"Baseline   sampled on {baseline.completed_at[:10]} by {baseline.auditor}",
+        f"Candidate  {_spent(sampling.requests, sampling.usage)}",
+    ]
+    data = {
+        "target": evidence.target.to_json(),
+        "headline": evidence.headline,
+        **result.to_json(),
+        **sampling.to_json(),
+        "baseline": {
+            "target": baseline.target.to_json(),
+            "auditor": baseline.auditor,
+            "completedAt": baseline.completed_at,
+            **baseline.sampling.to_json(),
+        },
+    }
+    return Report(data, lines, 0 if result.overall else EXIT_ERROR)
+
+
+def _figures(likeness: Likeness | None) -> tuple[str, str]:
+    if likeness is None:
+        return "-", "-"
+    own = f"{likeness.official_low:.0%} to {likeness.official_high:.0%}"
+    return f"{likeness.similarity:.0%}", own
+
+
+def dry_run_report(runs: Sequence[tuple[Target, int, Usage]]) -> Report:
+    usages = [usage for _, _, usage in runs]
+    total = Usage(
+        prompt_tokens=sum(usage.prompt_tokens for usage in usages),
+        completion_tokens=sum(usage.completion_tokens for usage in usages),
+        cost=None if usages[0].cost is None else sum(usage.cost or 0 for usage in usages),
+    )
+    lines = [
+        "Nothing was sent. With every reply at its output cap, a run would take:",
+        *table((target.identity, _spent(requests, usage)) for target, requests, usage in runs),
+        "Retries, the search for a thinking switch, and thinking itself come on top.",
+    ]
+    if total.cost is None:
+        lines.append("For the cost, give --input-price and --output-price.")
+    requests = sum(requests for _, requests, _ in runs)
+    return Report({"dryRun": True, "requests": requests, "usage": total.to_json()}, lines)
+
+
+def _spent(requests: int, usage: Usage) -> str:
+    tokens = f"{usage.prompt_tokens:,} prompt and {usage.completion_tokens:,} completion tokens"
+    return f"{requests} requests, {tokens}" + (
+        "" if usage.cost is None else f", cost {usage.cost:.4g}"
+    )
+
+
+def why_stopped(halt: Halt) -> str:
+    return next(
+        words for name, words in (EXPLANATIONS | CEILING_EXPLANATIONS).items() if name == halt
+    )

@@ -1,0 +1,209 @@
+"""`kbf health` and `kbf behaviour`."""
+
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import count
+
+from kbf.asking.exchange import Outcome
+from kbf.asking.spending import CEILING_EXPLANATIONS, Limits
+from kbf.companions.behaviour import compare_behaviour, read_baseline, sample_baseline
+from kbf.companions.behaviour_evidence import BaselineEvidence
+from kbf.companions.health import check_health
+from kbf.companions.sampling import BASELINE_ROUNDS, CANDIDATE_ROUNDS, estimate
+from kbf.endpoints.base import WireFormat
+from kbf.endpoints.http import ENDPOINTS, HttpEndpoint
+from kbf.endpoints.target import Target, target_of
+from kbf.errors import BudgetError, InputError, KbfError
+from kbf.evidence.envelope import Signed
+from node.cli.companions import OFFICIAL_KEY_VARIABLE, BaselineOptions, Preset
+from node.cli.options import EndpointOptions, EvidenceOptions, SpendingOptions, api_key_from
+from node.cli.progress import ShowProgress, progress_bar, stop_on_signal
+from node.cli.report import Report, note
+from node.home import Home
+from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report, why_stopped
+from node.jobs.keeping import check_keepable, keep_evidence
+from node.jobs.sources import read_evidence
+from node.publishing.staging import check_publishable
+
+
+@dataclass(frozen=True)
+class _Official:
+    base_url: str
+    protocol: WireFormat
+    key_variable: str
+
+
+PRESETS: dict[Preset, _Official] = {
+    "openai": _Official("https://api.openai.com/v1", "openai", "OPENAI_API_KEY"),
+    "anthropic": _Official("https://api.anthropic.com/v1", "anthropic", "ANTHROPIC_API_KEY"),
+    "deepseek": _Official("https://api.deepseek.com/v1", "openai", "DEEPSEEK_API_KEY"),
+}
+
+
+async def health(options: EndpointOptions, keeping: EvidenceOptions, samples: int) -> Report:
+    if not options.model:
+        raise InputError("give the model id to request with --model")
+    if options.timeout is not None:
+        raise InputError("health takes no --timeout: reports compare because all allow 10 s")
+    home = Home()
+    async with options.endpoint() as endpoint:
+        check_keepable(home, keeping, endpoint.name)
+        with progress_bar() as show:
+            result = await check_health(
+                endpoint=endpoint,
+                model=options.model,
+                provider=options.provider,
+                samples=samples,
+                signer=home.signer,
+                memory=home.switches,
+                on_outcome=_counter(show, "Control requests", samples),
+            )
+    if result.cause:
+        note(f"error: {endpoint.name} is down: {result.cause}")
+    return _joined(
+        health_report(result), await keep_evidence(home, keeping, result.data, result.cid)
+    )
+
+
+async def behaviour(
+    options: EndpointOptions,
+    source: BaselineOptions,
+    spending: SpendingOptions,
+    keeping: EvidenceOptions,
+) -> Report:
+    home, limits = Home(), spending.limits()
+    official = _official_endpoint(source, with_key=not spending.dry_run)
+    async with options.endpoint() as endpoint, official or nullcontext():
+        if official is None:
+            async with home.fetcher(source.ipfs_gateway) as fetcher:
+                data = (await read_evidence(home, fetcher, source.baseline or "")).data
+            origin = read_baseline(data).target
+        else:
+            origin = target_of(official, _official_model(source, options.model))
+        target = target_of(endpoint, options.model or origin.model, options.provider)
+        if spending.dry_run:
+            return _dry_run(origin if official else None, target, limits)
+        check_keepable(home, keeping, endpoint.name)
+        if keeping.publish:
+            _check_origin_publishable(origin)
+        if official:
+            saving = EvidenceOptions(out=source.save_baseline, force=keeping.force)
+            if saving.out and keeping.out and saving.out.resolve() == keeping.out.resolve():
+                raise InputError("--out and --save-baseline name the same file")
+            baseline = await _fresh_baseline(home, official, origin.model, options, saving, limits)
+            data, limits = baseline.data, _left_after(baseline.evidence, limits)
+        with progress_bar() as show, stop_on_signal() as stop:
+            result = await compare_behaviour(
+                endpoint=endpoint,
+                baseline=data,
+                model=target.model,
+                provider=options.provider,
+                limits=limits,
+                signer=home.signer,
+                concurrency=options.concurrency,
+                timeout=options.timeout,
+                stop=stop,
+                on_outcome=_counter(show, f"Asking {endpoint.name}"),
+            )
+    kept = await keep_evidence(home, keeping, result.data, result.cid)
+    return _joined(behaviour_report(result.evidence), kept)
+
+
+def _official_endpoint(source: BaselineOptions, *, with_key: bool) -> HttpEndpoint | None:
+    """None for a saved baseline. The candidate's key, headers and pin never carry over."""
+    if sum(map(bool, (source.official, source.official_url, source.baseline))) != 1:
+        raise InputError("give exactly one of --official, --official-url and --baseline")
+    if source.baseline:
+        if source != BaselineOptions(baseline=source.baseline, ipfs_gateway=source.ipfs_gateway):
+            raise InputError("--baseline samples nothing, so it takes no other baseline option")
+        return None
+    other = _Official(source.official_url or "", "openai", OFFICIAL_KEY_VARIABLE)
+    official = PRESETS[source.official] if source.official else other
+    # A server of one's own may need no key.
+    read_key = api_key_from if source.official or source.official_key_env else os.environ.get
+    return ENDPOINTS[source.official_protocol or official.protocol](
+        base_url=official.base_url,
+        api_key=read_key(source.official_key_env or official.key_variable) if with_key else None,
+        label=source.official_label,
+    )
+
+
+def _official_model(source: BaselineOptions, model: str | None) -> str:
+    if source.official_model:
+        return source.official_model
+    if not model:
+        raise InputError("give the model id to request with --model")
+    # Routers put the maker's name before its own id.
+    return model.rpartition("/")[2] if source.official else model
+
+
+def _dry_run(origin: Target | None, target: Target, limits: Limits) -> Report:
+    runs = [(origin, BASELINE_ROUNDS), (target, CANDIDATE_ROUNDS)]
+    return dry_run_report(
+        [(each, *estimate(each.protocol, rounds, limits.prices)) for each, rounds in runs if each]
+    )
+
+
+async def _fresh_baseline(
+    home: Home,
+    official: HttpEndpoint,
+    model: str,
+    options: EndpointOptions,
+    saving: EvidenceOptions,
+    limits: Limits,
+) -> Signed[BaselineEvidence]:
+    """It is saved at once, so a candidate that fails does not waste it."""
+    check_keepable(home, saving, official.name)
+    with progress_bar() as show, stop_on_signal() as stop:
+        baseline = await sample_baseline(
+            endpoint=official,
+            model=model,
+            limits=limits,
+            signer=home.signer,
+            concurrency=options.concurrency,
+            timeout=options.timeout,
+            stop=stop,
+            on_outcome=_counter(show, f"Sampling {official.name}"),
+        )
+    kept = await keep_evidence(home, saving, baseline.data, baseline.cid)
+    note(f"Saved {baseline.evidence.headline}; reuse it with --baseline {kept.data['file']}")
+    if halt := baseline.evidence.sampling.stopped_by:
+        raise KbfError(f"sampling {official.name} stopped early: {why_stopped(halt)}")
+    return baseline
+
+
+def _left_after(baseline: BaselineEvidence, limits: Limits) -> Limits:
+    """Each ceiling covers both endpoints together."""
+    spent, requests, cost = baseline.sampling, limits.max_requests, limits.max_cost
+    if requests is not None and requests <= spent.requests:
+        raise BudgetError(CEILING_EXPLANATIONS["request-ceiling"])
+    if cost is not None and cost <= (spent.usage.cost or 0):
+        raise BudgetError(CEILING_EXPLANATIONS["cost-ceiling"])
+    return Limits(
+        max_requests=requests and requests - spent.requests,
+        max_cost=cost and cost - (spent.usage.cost or 0),
+        prices=limits.prices,
+    )
+
+
+def _check_origin_publishable(origin: Target) -> None:
+    try:
+        check_publishable(origin.endpoint)
+    except InputError:
+        raise InputError(
+            f"the baseline names {origin.endpoint}, a private host;"
+            " to publish the report, sample it with --official-label"
+        ) from None
+
+
+def _counter(show: ShowProgress, stage: str, total: int | None = None) -> Callable[[Outcome], None]:
+    done = count(1)
+    show(stage, 0, total)
+    return lambda _: show(stage, next(done), total)
+
+
+def _joined(found: Report, kept: Report) -> Report:
+    lines = [*found.lines, "", *kept.lines]
+    return Report({**found.data, **kept.data}, lines, found.exit_code or kept.exit_code)
