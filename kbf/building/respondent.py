@@ -152,7 +152,7 @@ class Respondent:
         if starved and not self.asker.switches.thinking_tokens:
             self.asker.switch(thinking_tokens=THINKING_TOKENS)
             replies = yield from self.asker.ask(prompts)
-        return [reply and read_reply(reply) for reply in replies]
+        return [read_reply(reply) if reply else None for reply in replies]
 
     async def _pass(
         self, name: str, batches: Sequence[Sequence[Asked]], style: PromptStyle, temperature: float
@@ -189,7 +189,7 @@ class Respondent:
         if not self.asker.halted:
             self._runner.outcomes.clear()
             [reply] = await self._runner.run(self.asker.ask([discovery_prompt(self._style)]))
-            if reply and read_reply(reply).answered:
+            if read_reply(reply) if reply else None.answered:
                 return
         if not self.asker.halted:
             for outcome in (*doubted, *self._runner.outcomes):
