@@ -1,0 +1,212 @@
+"""Both rules on simulated endpoints, through the real audit code: python -m scripts.bench_verdict
+
+Prints Markdown tables, and exits 1 if a target is missed. docs/verdict-benchmark.md has the method.
+"""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Iterator, Sequence
+from math import log
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from kbf.records import Verdict
+from kbf.reference.loading import read_reference
+from kbf.rules.base import RuleSettings
+from scripts.verdict_figures import (
+    Cell,
+    Estimate,
+    Pair,
+    detection_gap,
+    draw_plot,
+    exact_percentage,
+    mean,
+    percentage,
+    saving,
+)
+from scripts.verdict_world import (
+    BUILT,
+    KINDS,
+    Audit,
+    Behaviour,
+    Kind,
+    World,
+    draw_world,
+    run_audit,
+    self_test_replay,
+)
+
+AUDITS_PER_REFERENCE = 5
+SUSPECT_REFERENCES = 3
+SEQUENTIAL, FIXED, TENTH = RuleSettings(), RuleSettings(name="fixed"), RuleSettings(share=0.1)
+COMPARED: tuple[Behaviour, ...] = (
+    "honest",
+    "derailed",
+    "substitute",
+    "shifted",
+    "half",
+    "declining",
+)
+
+
+class Row(NamedTuple):
+    measure: str
+    estimate: Estimate
+    unit: str
+    fixed: str = ""
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def missed(self) -> bool:
+        value = self.estimate.value
+        return (self.least is not None and value < self.least) or (
+            self.most is not None and value > self.most
+        )
+
+
+async def run_cell(
+    worlds: Sequence[World],
+    behaviour: Behaviour,
+    rule: RuleSettings,
+    chance: Random,
+    each: int = AUDITS_PER_REFERENCE,
+) -> Cell:
+    cell = []
+    for world in worlds:
+        reference = world.baseline_reference if rule == FIXED else world.reference
+        models = (world.model(behaviour, chance) for _ in range(each))
+        cell.append([await run_audit(reference, model, rule, chance) for model in models])
+    return cell
+
+
+def compared_rows(kind: Kind, pairs: dict[str, Pair]) -> Iterator[Row]:
+    def saved(behaviour: str, measure: str, least: float) -> Row:
+        def amount(audit: Audit) -> float:
+            return float(getattr(audit, measure))
+
+        ours, theirs = (mean(cell, amount) for cell in pairs[behaviour])
+        name = f"{behaviour}: {measure}, {ours:,.1f}"
+        return Row(name, saving(pairs[behaviour], amount), "x less", f"{theirs:,.1f}", least)
+
+    def rate(behaviour: str, verdict: Verdict, **target: float) -> Row:
+        ours, theirs = (percentage(cell, verdict) for cell in pairs[behaviour])
+        return Row(f"{behaviour}: {verdict}", ours, "%", f"{theirs.value:.2f}%", **target)
+
+    yield saved("honest", "requests", 2)
+    yield saved("honest", "cost", 2)
+    yield saved("honest", "seconds", 1.8)
+    yield rate("honest", "SAME", least=98)
+    yield rate("honest", "DIFF", most=0.2)
+    yield rate("derailed", "DIFF", most=0.5)
+    yield rate("substitute", "DIFF", least=99.5)
+    yield saved("substitute", "cost", 3 if kind.borrowed else 4)
+    for behaviour, points in (("shifted", 3), ("half", 5)):
+        yield rate(behaviour, "DIFF")
+        gap = detection_gap(pairs[behaviour])
+        yield Row(f"{behaviour}: DIFF, less the fixed rule's", gap, " points", least=-points)
+    yield rate("declining", "SAME", most=1)
+
+
+async def worst_reference(worlds: Sequence[World], honest: Cell, chance: Random) -> Row:
+    """Audit afresh the references on which the genuine model looked worst."""
+
+    def suspicion(place: int) -> float:
+        traces = [audit.conclusion.trace for audit in honest[place]]
+        return sum(log(max(step.diff for step in trace.steps)) for trace in traces if trace)
+
+    def luck(place: int) -> float:
+        header, rates = worlds[place].reference.header, worlds[place].honest_rates.values()
+        return sum(rates) / len(rates) - header.self_mismatches / header.self_total
+
+    suspects = {
+        place
+        for measure in (suspicion, luck)
+        for place in sorted(range(len(worlds)), key=measure)[-SUSPECT_REFERENCES:]
+    }
+    each = len(worlds) * AUDITS_PER_REFERENCE // 2
+    cell = await run_cell(
+        [worlds[at] for at in sorted(suspects)], "honest", SEQUENTIAL, chance, each
+    )
+    worst = max(percentage([audits], "DIFF") for audits in cell)
+    return Row("honest: DIFF on the worst reference", worst, "%")
+
+
+async def share_rows(worlds: Sequence[World], chance: Random) -> list[Row]:
+    cell = await run_cell(worlds, "tenth", TENTH, chance)
+    detected = percentage(cell, "DIFF", within=150)
+    rows = [
+        Row("`--share 0.1`, tenth: DIFF within 150 requests", detected, "%", least=80),
+        Row("`--share 0.1`, tenth: SAME", percentage(cell, "SAME"), "%"),
+    ]
+    honest: tuple[Behaviour, ...] = ("derailed", "sticky")
+    for behaviour in honest:
+        cell = await run_cell(worlds, behaviour, TENTH, chance)
+        requests = mean(cell, lambda audit: audit.requests)
+        name = f"`--share 0.1`, {behaviour} ({requests:.0f} requests): DIFF"
+        rows.append(Row(name, percentage(cell, "DIFF"), "%", most=1))
+    return rows
+
+
+async def replay_rows(path: Path, audits: int, chance: Random) -> list[Row]:
+    reference = read_reference(path.read_bytes())
+    model = self_test_replay(reference)
+    runs = [await run_audit(reference, model, SEQUENTIAL, chance) for _ in range(audits)]
+    verdicts = [run.conclusion.verdict for run in runs]
+    name = f"replayed ({mean([runs], lambda audit: audit.requests):.1f} requests)"
+    return [
+        Row(f"{name}: SAME", exact_percentage(verdicts.count("SAME"), audits), "%"),
+        Row(f"{name}: DIFF", exact_percentage(verdicts.count("DIFF"), audits), "%", most=0.5),
+    ]
+
+
+def print_table(title: str, rows: Sequence[Row]) -> None:
+    print(
+        f"\n### {title}\n\n| Measure | Sequential rule | Fixed rule | Target |\n|---|---|---|---|"
+    )
+    for row in rows:
+        bound = f"≥ {row.least:g}" if row.least else f"≤ {row.most:g}" if row.most else ""
+        target = bound and f"{bound}: {'**missed**' if row.missed else 'met'}"
+        print(f"| {row.measure} | {row.estimate.show(row.unit)} | {row.fixed} | {target} |")
+    sys.stdout.flush()
+
+
+async def main(options: argparse.Namespace) -> int:
+    results: dict[str, dict[str, Pair]] = {}
+    missed = False
+    for kind in KINDS:
+        chance = Random(f"{options.seed} {options.domains} {kind.name}")
+        count = options.audits // AUDITS_PER_REFERENCE
+        worlds = [draw_world(kind, chance, options.domains) for _ in range(count)]
+        pairs = results[kind.name] = {
+            behaviour: Pair(
+                await run_cell(worlds, behaviour, SEQUENTIAL, chance),
+                await run_cell(worlds, behaviour, FIXED, chance),
+            )
+            for behaviour in COMPARED
+        }
+        rows = [*compared_rows(kind, pairs)]
+        rows.append(await worst_reference(worlds, pairs["honest"].sequential, chance))
+        if kind == BUILT:
+            rows += await share_rows(worlds, chance)
+        print_table(f"{kind.name}; {options.domains} domains", rows)
+        missed |= any(row.missed for row in rows)
+    for path in options.replay:
+        rows = await replay_rows(path, options.audits // 2, Random(options.seed))
+        print_table(path.name, rows)
+        missed |= any(row.missed for row in rows)
+    if options.plot:
+        draw_plot(results, options.plot)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--audits", type=int, default=2000, help="in each cell")
+    parser.add_argument("--domains", type=int, default=12)
+    parser.add_argument("--seed", default="report")
+    parser.add_argument("--plot", type=Path, help="an image file to draw")
+    parser.add_argument("--replay", type=Path, nargs="*", default=[], help="real reference files")
+    sys.exit(asyncio.run(main(parser.parse_args())))
