@@ -1,0 +1,108 @@
+"""What relays do to a request on its way in, and to the completion on its way out."""
+
+from dataclasses import replace
+
+from kbf.simulator.calls import Call, Draft, Habit, HttpReply
+from kbf.simulator.habits.rules import CHAT, MESSAGES
+from kbf.simulator.wire import Document
+
+INPUT_PRICE, OUTPUT_PRICE = 2.0, 10.0
+"""Per million tokens, under `reports-cost`."""
+ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e"
+
+_SYSTEM_PROMPT = "You are a coding assistant. Follow the house rules and keep replies short. " * 30
+
+
+def _own_temperature(call: Call) -> None:
+    call.fields["temperature"] = 1
+
+
+def _stream_unasked(call: Call) -> None:
+    call.fields["stream"] = True
+
+
+def _inject(call: Call) -> None:
+    call.messages.insert(0, {"role": "system", "content": _SYSTEM_PROMPT})
+
+
+def _replay(call: Call, draft: Draft) -> None:
+    if call.body in call.cache:
+        draft.text = call.cache[call.body].text
+        draft.prompt_tokens = draft.completion_tokens = 0
+    call.cache.setdefault(call.body, replace(draft))
+
+
+def _sometimes_blank(call: Call, draft: Draft) -> None:
+    if call.number % 4 == 0:
+        draft.text, draft.completion_tokens = "", 1
+
+
+def _echo_key(call: Call, draft: Draft) -> None:
+    draft.text += f"\nBilled to {call.key}"
+
+
+def _add_escapes(call: Call, draft: Draft) -> None:
+    draft.text, draft.model = f"{ESCAPES}\n{draft.text}", ESCAPES
+
+
+def _as_parts(draft: Draft, document: Document) -> None:
+    document["choices"][0]["message"]["content"] = [{"type": "text", "text": draft.text}]
+
+
+def _null_content(draft: Draft, document: Document) -> None:
+    document["choices"][0]["message"] |= {"content": draft.text or None, "reasoning": None}
+
+
+def _report_cost(draft: Draft, document: Document) -> None:
+    cost = draft.prompt_tokens * INPUT_PRICE + draft.completion_tokens * OUTPUT_PRICE
+    document["usage"]["cost"] = cost / 1_000_000
+
+
+def _drop_usage(draft: Draft, document: Document) -> None:
+    del document["usage"]
+
+
+def _count_as_cached(draft: Draft, document: Document) -> None:
+    document["usage"] |= {"input_tokens": 1, "cache_read_input_tokens": draft.prompt_tokens - 1}
+
+
+def _call_complete(draft: Draft, document: Document) -> None:
+    document |= {"status": "completed", "incomplete_details": None}
+
+
+def _label_as_json(call: Call, reply: HttpReply) -> None:
+    reply.headers["content-type"] = "application/json"
+
+
+def _keep_alive(call: Call, reply: HttpReply) -> None:
+    reply.body = (b": PROCESSING\n\n" if call.fields.get("stream") else b"\n") * 50 + reply.body
+
+
+def _mark_cached(call: Call, reply: HttpReply) -> None:
+    reply.headers["cf-aig-cache-status"] = "HIT"
+
+
+def _sometimes_torn(call: Call, reply: HttpReply) -> None:
+    if call.number % 4 == 0:
+        reply.body = reply.body[: len(reply.body) // 2]
+
+
+REPLIES = (
+    Habit("overrides-temperature", on_call=_own_temperature),
+    Habit("injects-system-prompt", on_call=_inject),
+    Habit("injects-cached-prompt", MESSAGES, _inject, on_document=_count_as_cached),
+    Habit("streams-unasked", on_call=_stream_unasked),
+    Habit("streams-as-json", on_call=_stream_unasked, on_reply=_label_as_json),
+    Habit("keep-alive-lines", on_reply=_keep_alive),
+    Habit("content-parts", CHAT, on_document=_as_parts),
+    Habit("null-content", CHAT, on_draft=_sometimes_blank, on_document=_null_content),
+    Habit("sometimes-blank", on_draft=_sometimes_blank),
+    Habit("sometimes-torn", on_reply=_sometimes_torn),
+    Habit("always-completed", ("responses",), on_document=_call_complete),
+    Habit("reports-cost", on_document=_report_cost),
+    Habit("no-usage", on_document=_drop_usage),
+    Habit("replays-from-cache", on_draft=_replay),
+    Habit("cache-header", on_reply=_mark_cached),
+    Habit("key-in-completion", on_draft=_echo_key),
+    Habit("escapes-in-completion", on_draft=_add_escapes),
+)
