@@ -26,6 +26,7 @@ _REMEDIES: dict[Failure | None, Adjustment] = {
     "refused-temperature": "drop-temperature",
     "refused-max-tokens": "rename-max-tokens",
     "needs-stream": "stream",
+    "refused-stream-options": "drop-stream-options",
 }
 
 
@@ -57,6 +58,11 @@ class Reply:
         cap = token_cap(self.prompt, self.switches)
         return self.completion is not None and self.completion.cut_off(cap)
 
+    @property
+    def reached_cap(self) -> bool:
+        cap = token_cap(self.prompt, self.switches)
+        return self.completion is not None and self.completion.reached_cap(cap)
+
 
 class Asker:
     def __init__(self, target: Target, meter: Meter, retries: RetryPolicy) -> None:
@@ -65,7 +71,7 @@ class Asker:
         self.halted: Halt | None = None
         self._meter = meter
         self._retries = retries
-        self._was_answered = False
+        self._temperature_accepted = False
 
     def switch(self, **changes: object) -> None:
         self.switches = self.switches.model_copy(update=changes)
@@ -92,8 +98,9 @@ class Asker:
             ]
             for number, (prompt, cap), outcome in zip(numbers, wanted, outcomes, strict=False):
                 reply = Reply(prompt, switches, outcome, self._meter.requests)
-                self._meter.charge(prompt, cap, outcome.completion)
-                self._was_answered |= outcome.completion is not None
+                self._meter.charge(prompt, cap, outcome.completion, reply.failure)
+                if outcome.completion and "drop-temperature" not in switches.adjustments:
+                    self._temperature_accepted = True
                 if reply.failure in FINAL:
                     self.halted = self.halted or reply.failure
                 elif self._may_retry(reply, failed_tries[number] + 1):
@@ -107,23 +114,26 @@ class Asker:
         if reply.failure == "rate-limited":
             return failed_tries < self._retries.rate_limited_tries
         completion = reply.completion
-        blank = completion and not (
-            completion.text.strip() or completion.thinking or completion.tool_calls or reply.cut_off
+        said = completion and (
+            completion.text.strip() or completion.thinking or completion.tool_calls
         )
+        blank = completion and not said and not reply.reached_cap
         return (bool(blank) or reply.failure in PASSING) and failed_tries < self._retries.tries
 
     def _adapt(self, reply: Reply) -> bool:
         """Change the switches to get past a refusal. True if the prompt should be sent again."""
         used = reply.switches
         remedy = _REMEDIES.get(reply.failure)
-        if reply.failure == "refused" and used.strategy == "bare" and not self._was_answered:
-            # Nothing else that is optional is left in the request.
+        # A refusal may give no cause. The temperature is the suspect when nothing else that is
+        # optional is left, or when a router holds a pinned provider to every parameter.
+        suspect = used.strategy in ("bare", "bare-expanded") or self.target.provider
+        if reply.failure == "refused" and suspect and not self._temperature_accepted:
             remedy = "drop-temperature"
         if remedy and remedy not in used.adjustments:
             self.switch(adjustments=sorted({*self.switches.adjustments, remedy}))
             return True
         lower = [cap for cap in LOWER_THINKING_TOKENS if cap < (used.thinking_tokens or 0)]
-        if reply.failure == "refused-token-cap" and lower:
+        if reply.failure in ("refused-token-cap", "refused") and lower:
             self.switch(thinking_tokens=lower[0])
             return True
         return False

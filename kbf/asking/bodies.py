@@ -25,7 +25,7 @@ def request_body(target: Target, prompt: Prompt, switches: Switches) -> bytes:
         body["temperature"] = prompt.temperature
     if "stream" in switches.adjustments:
         body["stream"] = True
-        if target.protocol == "openai":
+        if target.protocol == "openai" and "drop-stream-options" not in switches.adjustments:
             body["stream_options"] = {"include_usage": True}
     if target.provider:
         pin = {"only": [target.provider], "allow_fallbacks": False, "require_parameters": True}

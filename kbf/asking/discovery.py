@@ -8,7 +8,7 @@ from kbf.asking.exchange import Procedure
 from kbf.asking.prompts import Prompt, PromptStyle, batch_prompt
 from kbf.asking.reading import BatchReply, read_reply
 from kbf.asking.switches import LADDERS, THINKING_TOKENS, Adjustment, Strategy, Switches
-from kbf.endpoints.failures import PASSING, Failure
+from kbf.endpoints.failures import REFUSALS, Failure
 from kbf.randomness import HashStream
 from kbf.records import Count, Record
 
@@ -26,6 +26,9 @@ DISCOVERY_QUESTIONS = (
 )
 DISCOVERY_TOKENS = 800
 ANSWERS_NEEDED = 5
+
+_SIGNS_OF_THINKING = ("thinking", "cut-off")
+_NO_FAULT_OF_A_SWITCH = ("unreachable", "rate-limited")
 
 
 class DiscoveryAttempt(Record):
@@ -65,14 +68,17 @@ def discover(asker: Asker, style: PromptStyle) -> Procedure[list[DiscoveryAttemp
         strategy = _next_strategy(remaining, attempts)
         remaining.remove(strategy)
         cap = THINKING_TOKENS if strategy == "bare-expanded" else None
-        asker.switch(strategy=strategy, thinking_tokens=cap)
+        # Some models take a temperature only once their thinking is off, so each try offers it.
+        kept = [each for each in asker.switches.adjustments if each != "drop-temperature"]
+        asker.switch(strategy=strategy, thinking_tokens=cap, adjustments=kept)
         [reply] = yield from asker.ask([discovery_prompt(style)], "discovery")
         if reply is None:
             break
         attempts.append(_judge(strategy, read_reply(reply)))
         if attempts[-1].outcome == "accepted":
             break
-        if strategy == "bare" and all(attempt.outcome in PASSING for attempt in attempts):
+        hopeless = strategy == "bare" and _is_unexplained(attempts[-1]) and not _thought(attempts)
+        if hopeless or reply.failure in _NO_FAULT_OF_A_SWITCH:
             asker.halted = reply.failure
             break
     return attempts
@@ -80,13 +86,21 @@ def discover(asker: Asker, style: PromptStyle) -> Procedure[list[DiscoveryAttemp
 
 def _next_strategy(remaining: list[Strategy], attempts: list[DiscoveryAttempt]) -> Strategy:
     if "bare" in remaining and attempts:
-        # A plain request tells an endpoint that is down from one that chokes on a switch.
-        choked = attempts[-1].outcome in PASSING
         # A prefill changes the prompt, so it is kept from a model that may not think at all.
-        needless = remaining[0] == "prefill" and all(a.outcome != "thinking" for a in attempts)
-        if choked or needless:
+        needless = remaining[0] == "prefill" and not _thought(attempts)
+        # A plain request tells an endpoint that cannot answer from one that chokes on a switch.
+        if needless or _is_unexplained(attempts[-1]):
             return "bare"
     return remaining[0]
+
+
+def _thought(attempts: list[DiscoveryAttempt]) -> bool:
+    return any(attempt.outcome in _SIGNS_OF_THINKING for attempt in attempts)
+
+
+def _is_unexplained(attempt: DiscoveryAttempt) -> bool:
+    """Whether it failed neither by thinking nor by a refusal, which other switches may mend."""
+    return attempt.outcome not in (*_SIGNS_OF_THINKING, *REFUSALS)
 
 
 def _judge(strategy: Strategy, read: BatchReply) -> DiscoveryAttempt:

@@ -17,6 +17,7 @@ from kbf.endpoints.failures import (
     PASSING,
     classify,
     error_message,
+    printable,
 )
 from kbf.errors import BudgetError, EndpointError, InputError, KbfError
 from kbf.names import model_key
@@ -71,12 +72,14 @@ class Runner:
         """The error for a run that got no answer."""
         if halt in CEILING_EXPLANATIONS:
             return BudgetError(CEILING_EXPLANATIONS[halt])
-        return EndpointError(await self._explain_silence(model))
+        return EndpointError(printable(await self._explain_silence(model, halt)))
 
-    async def _explain_silence(self, model: str) -> str:
-        if not self.outcomes or (failure := self.outcomes[-1].exchange.failure) is None:
+    async def _explain_silence(self, model: str, halt: Halt | None) -> str:
+        halting = [each for each in self.outcomes if halt and each.exchange.failure == halt]
+        telling = halting or self.outcomes
+        if not telling or (failure := telling[-1].exchange.failure) is None:
             return f"{self._endpoint.name} replied, but with no answer that could be read"
-        detail = self.outcomes[-1].detail
+        detail = telling[-1].detail
         message = f"{self._endpoint.name}: {EXPLANATIONS[failure]}" + f" ({detail})" * bool(detail)
         list_models = getattr(self._endpoint, "list_models", None)
         if failure in ("unknown-model", "refused") and list_models:

@@ -9,6 +9,7 @@ from kbf.asking.exchange import Procedure
 from kbf.asking.prompts import Prompt, PromptStyle
 from kbf.asking.reading import BatchReply, read_reply
 from kbf.asking.switches import LADDERS, THINKING_TOKENS, Strategy, Switches
+from kbf.endpoints.failures import REFUSALS
 
 
 class Quiz:
@@ -72,14 +73,23 @@ class Quiz:
         """Whether the reply shows that the remembered switches have stopped working."""
         if self._method != "remembered":
             return False
-        thinks_again = result.thinking and not result.reply.switches.thinking_tokens
-        return thinks_again or result.reply.failure in ("refused", "server-error")
+        reply = result.reply
+        if reply.completion is None:
+            return reply.failure in (*REFUSALS, "server-error")
+        if reply.switches.thinking_tokens:
+            # A raised cap widens the allowance, so it must not outlast the thinking.
+            return not result.thinking and bool(reply.completion.completion_tokens)
+        return result.thinking
 
     def _discover(self) -> Procedure[None]:
         self._may_discover = False
         self._attempts = yield from discover(self._asker, self._style)
-        if self._attempts and self._attempts[-1].outcome == "accepted":
+        last = self._attempts[-1].outcome if self._attempts else None
+        if last == "accepted":
             self._method = "discovered"
+        elif last == "few-answers":
+            # These switches are at least taken, which the reference's may not be.
+            self._method = "reference"
         else:
             self._use_suppression()
 
@@ -91,4 +101,5 @@ class Quiz:
 
 def _starved(result: BatchReply) -> bool:
     """Whether thinking, which some models keep for hard questions, left no room for answers."""
-    return result.thinking and result.reply.cut_off and not result.reply.switches.thinking_tokens
+    reply = result.reply
+    return result.thinking and reply.reached_cap and not reply.switches.thinking_tokens

@@ -25,6 +25,6 @@ def read_reply(reply: Reply) -> BatchReply:
     if completion is None:
         return BatchReply(reply, [None] * len(questions), thinking=False)
     reading = read_answers(completion.text, questions, cut_off=reply.cut_off)
-    ate_the_cap = reply.cut_off and not completion.text.strip()
+    ate_the_cap = reply.reached_cap and not completion.text.strip()
     thinking = completion.thinking or ate_the_cap or reading.prose > MAX_PROSE_CHARACTERS
     return BatchReply(reply, reading.answers, thinking)

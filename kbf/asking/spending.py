@@ -7,6 +7,7 @@ from pydantic import Field
 
 from kbf.asking.prompts import Prompt
 from kbf.endpoints.completions import Completion
+from kbf.endpoints.failures import Failure
 from kbf.records import Count, Record
 
 Ceiling = Literal["request-ceiling", "cost-ceiling", "no-price"]
@@ -18,6 +19,7 @@ CEILING_EXPLANATIONS: dict[str, str] = {
     " give --input-price and --output-price",
 }
 
+_PERHAPS_BILLED = ("timeout", "oversized", "credential", "malformed")
 _WORD_BYTES = b" abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _WORD_BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 10
@@ -64,6 +66,7 @@ class Meter:
         self._completions = self._prompt_tokens = self._completion_tokens = 0
         self._cost: float | None = None
         self._dearest = 0.0
+        self._perhaps_spent = 0.0
 
     @property
     def usage(self) -> Usage:
@@ -84,28 +87,50 @@ class Meter:
         if limits.max_cost is None:
             return count
         if limits.prices is None and self._cost is None:
+            if limits.max_cost == 0:
+                return "cost-ceiling"
             # Only a reply can show whether the endpoint reports its cost.
             return "no-price" if self._completions else 1
-        total = self._cost or 0.0
+        total = (self._cost or 0.0) + self._perhaps_spent
         for position, (prompt, cap) in enumerate(wanted[:count]):
-            priced = limits.prices.cost(most_prompt_tokens(prompt), cap) if limits.prices else 0
-            total += max(priced, self._dearest)
+            total += self._worst_cost(prompt, cap)
             if total > limits.max_cost:
                 return position or "cost-ceiling"
         return count
 
-    def charge(self, prompt: Prompt, cap: int, completion: Completion | None) -> None:
+    def charge(
+        self,
+        prompt: Prompt,
+        cap: int,
+        completion: Completion | None,
+        failure: Failure | None = None,
+    ) -> None:
         self.requests += 1
-        if completion is None:
-            return
-        self._completions += 1
-        self._prompt_tokens += completion.prompt_tokens or 0
-        self._completion_tokens += completion.completion_tokens or 0
-        cost = completion.cost
-        if cost is None and self._limits.prices:
-            # A reply that states no usage is taken at its worst.
-            prompt_tokens = completion.prompt_tokens or most_prompt_tokens(prompt)
-            cost = self._limits.prices.cost(prompt_tokens, completion.completion_tokens or cap)
+        cost = self._cost_of(prompt, cap, completion) if completion else None
+        billed = completion or failure in _PERHAPS_BILLED
         if cost is not None:
             self._cost = (self._cost or 0.0) + cost
             self._dearest = max(self._dearest, cost)
+        elif billed and self._limits.max_cost is not None:
+            self._perhaps_spent += self._worst_cost(prompt, cap)
+        if completion:
+            self._completions += 1
+            self._prompt_tokens += completion.prompt_tokens or 0
+            self._completion_tokens += completion.completion_tokens or 0
+
+    def _cost_of(self, prompt: Prompt, cap: int, completion: Completion) -> float | None:
+        if completion.cost is not None or self._limits.prices is None:
+            return completion.cost
+        # A reply that states no usage is taken at its worst.
+        prompt_tokens = completion.prompt_tokens or most_prompt_tokens(prompt)
+        return self._limits.prices.cost(prompt_tokens, completion.completion_tokens or cap)
+
+    def _worst_cost(self, prompt: Prompt, cap: int) -> float:
+        prompt_tokens, bound = most_prompt_tokens(prompt), 0.0
+        if self._limits.prices:
+            bound = self._limits.prices.cost(prompt_tokens, cap)
+        elif self._cost and self._prompt_tokens and self._completion_tokens:
+            # However the cost so far splits between input and output, it grows no more than this.
+            growth = max(prompt_tokens / self._prompt_tokens, cap / self._completion_tokens)
+            bound = self._cost * growth
+        return max(bound, self._dearest)

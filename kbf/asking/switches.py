@@ -22,7 +22,7 @@ Strategy = Literal[
     "bare-expanded",
 ]
 
-Adjustment = Literal["drop-temperature", "rename-max-tokens", "stream"]
+Adjustment = Literal["drop-temperature", "rename-max-tokens", "stream", "drop-stream-options"]
 
 STRATEGY_FIELDS: dict[Strategy, dict[str, object]] = {
     "reasoning-effort-none": {"reasoning": {"effort": "none"}},
@@ -76,7 +76,7 @@ LOWER_THINKING_TOKENS = (32_000, 16_000, 8000, 4000)
 
 class Switches(Record):
     strategy: Strategy = "bare"
-    adjustments: Annotated[list[Adjustment], Field(max_length=3)] = Field(default_factory=list)
+    adjustments: Annotated[list[Adjustment], Field(max_length=4)] = Field(default_factory=list)
     """Refused parameters that were dropped or renamed, and forced streaming."""
     thinking_tokens: Annotated[int, Field(ge=1, le=THINKING_TOKENS)] | None = None
     """The raised output cap of an endpoint that thinks."""

@@ -25,11 +25,11 @@ def changed_conditions(read: BatchReply, reference: RequestSettings) -> list[Con
         return []
     free = completion.prompt_tokens == 0 and completion.completion_tokens == 0
     unset = "drop-temperature" in reply.switches.adjustments
+    # Some endpoints leave no trace of their thinking, except that they need the raised cap.
+    thinking = read.thinking or bool(reply.switches.thinking_tokens)
     found: dict[Condition, bool] = {
-        "thinking-on": read.thinking and not reference.thinking,
-        "thinking-off": reference.thinking
-        and not reply.switches.thinking_tokens
-        and not read.thinking,
+        "thinking-on": thinking and not reference.thinking,
+        "thinking-off": reference.thinking and not thinking,
         "temperature-refused": unset and reference.temperature_set,
         "cached-replies": bool(reply.outcome.exchange.cached) or free,
         "surplus-prompt-tokens": (completion.prompt_tokens or 0) > most_prompt_tokens(reply.prompt),

@@ -10,7 +10,8 @@ import jiter
 from kbf.answers.thinking import split_thinking
 from kbf.endpoints.base import WireFormat
 
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "incomplete", "content_filter", "broken")
+_AT_CAP = ("length", "max_tokens", "max_output_tokens", "incomplete")
+_BROKEN_OFF = ("content_filter", "refusal", "broken")
 _THINKING_KEYS = ("reasoning", "reasoning_content", "reasoning_details", "thinking")
 _THINKING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 # No visible text takes more tokens than bytes, apart from a few that mark its end.
@@ -39,8 +40,11 @@ class Completion:
     tool_calls: list[ToolCall] = field(default_factory=list)
 
     def cut_off(self, max_tokens: int) -> bool:
+        return self.finish in _BROKEN_OFF or self.reached_cap(max_tokens)
+
+    def reached_cap(self, max_tokens: int) -> bool:
         # Some servers call a reply complete even when it ran into the cap.
-        return self.finish in _CUT_OFF or (self.completion_tokens or 0) >= max_tokens
+        return self.finish in _AT_CAP or (self.completion_tokens or 0) >= max_tokens
 
 
 def read_completion(protocol: WireFormat, body: bytes) -> Completion | None:
@@ -173,7 +177,7 @@ def _count(value: Any) -> int | None:
 
 
 def _word(value: Any) -> str | None:
-    return value if isinstance(value, str) else None
+    return value if isinstance(value, str) and value.isprintable() else None
 
 
 def _has_content(value: Any) -> bool:

@@ -17,6 +17,7 @@ Failure = (
         "refused-temperature",
         "refused-max-tokens",
         "refused-token-cap",
+        "refused-stream-options",
         "needs-stream",
         "unauthorised",
         "client-restricted",
@@ -35,6 +36,18 @@ PASSING: frozenset[Failure] = frozenset(
     {"rate-limited", "server-error", "malformed", "unreachable", "timeout"}
 )
 """Worth another try."""
+
+REFUSALS: frozenset[Failure] = frozenset(
+    {
+        "refused",
+        "refused-temperature",
+        "refused-max-tokens",
+        "refused-token-cap",
+        "refused-stream-options",
+        "needs-stream",
+    }
+)
+"""A differently made request may be accepted."""
 
 FINAL: frozenset[Failure] = frozenset(
     {
@@ -58,6 +71,7 @@ EXPLANATIONS: dict[Failure, str] = {
     "refused-temperature": "the endpoint refused the temperature",
     "refused-max-tokens": "the endpoint refused the name of the output cap",
     "refused-token-cap": "the endpoint refused the size of the output cap",
+    "refused-stream-options": "the endpoint refused to report usage in a stream",
     "needs-stream": "the endpoint insists on streaming",
     "unauthorised": "the endpoint did not accept the API key",
     "client-restricted": "this relay admits only certain clients, and kbf does not pose as one",
@@ -78,14 +92,18 @@ _SPENT = re.compile(
     r"|budget (has been )?exceeded|余额不足|额度不足|额度已用尽"
 )
 _CLIENT = re.compile(
-    r"claude[ _-]?code|codex|(official|authori[sz]ed|supported|allowed|approved) clients?"
-    r"|client (is )?not (allowed|supported|authori[sz]ed)|coding agents?|客户端"
+    r"(\bonly|restricted|exclusive|仅|只).{0,60}(?<![a-z0-9-])"
+    r"(claude[ _-]?code|codex|coding agents?|clients?\b|客户端)"
+    r"|(unauthori[sz]ed|unsupported|disallowed) client\b|client (is )?not (allowed|supported|auth)"
 )
+_BAD_KEY = re.compile(r"api[ _]key not valid|invalid[ _]api[ _]key|authentication fail|login fail")
+# OpenRouter's ways of saying, under HTTP 404, that a pinned provider cannot take the request.
+_NO_ROUTE = re.compile(r"no (endpoints found|allowed providers)")
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such|unsupported)[_ ]model|not a valid model"
     r"|model.{0,120}(not found|not exist)|not_found_error.{0,40}model|无可用渠道|模型不存在"
 )
-_REFUSALS: tuple[tuple[re.Pattern[str], Failure], ...] = (
+_PARAMETERS: tuple[tuple[re.Pattern[str], Failure], ...] = (
     (re.compile(r"temperature"), "refused-temperature"),
     (
         re.compile(r"(use|用) .?max_completion_tokens|max_tokens.{0,20}not supp"),
@@ -93,33 +111,42 @@ _REFUSALS: tuple[tuple[re.Pattern[str], Failure], ...] = (
     ),
     (re.compile(r"max\w*tokens|context (length|window|size)"), "refused-token-cap"),
     (re.compile(r"enable_thinking"), "refused"),
+    (re.compile(r"stream_options|include_usage"), "refused-stream-options"),
     (re.compile(r"\bstream|流式"), "needs-stream"),
 )
 _INSPECTED_BYTES = 4000
+_MESSAGE_KEYS = ("message", "msg", "status_msg", "detail", "error")
 
 
 def classify(reply: RawReply) -> Failure:
+    status, error = reply.status, _error_object(reply)
     text = reply.body.strip()[:_INSPECTED_BYTES].decode(errors="replace").lower()
-    status = _stated_status(reply)
-    if 300 <= status < 400:
-        return "redirect"
-    if (status == 402 and reply.retry_after is None) or _SPENT.search(text):
-        return "no-credit"
-    if status in (402, 429):
-        return "rate-limited"
-    if status in (400, 401, 403) and _CLIENT.search(text) and "model" not in text:
-        return "client-restricted"
-    if status != 401 and _UNKNOWN_MODEL.search(text):
-        return "unknown-model"
-    if status in (401, 403) or re.search(r"api[ _]key not valid|invalid[ _]api[ _]key", text):
-        return "unauthorised"
-    if status >= 500 or status in (408, 409):
-        return "server-error"
-    if status in (404, 405) or text.startswith("<"):
-        # OpenRouter's way of refusing a parameter that the pinned provider lacks.
-        return "refused" if "no endpoints found" in text else "wrong-path"
-    fallback: Failure = "refused" if status >= 400 else "malformed"
-    return next((failure for pattern, failure in _REFUSALS if pattern.search(text)), fallback)
+    page = text.startswith("<")
+    if status == 200:
+        # Routers report late failures with the real status in the body. The rest of such a body
+        # may be half a completion, whose words say nothing of the cause.
+        code = error.get("code")
+        status = code if type(code) is int and 400 <= code < 600 else status
+        text = f"{code} {error.get('type')} {_words(error)}"[:_INSPECTED_BYTES].lower()
+    elif error:
+        text = str(error)[:_INSPECTED_BYTES].lower()
+    text = "" if page else text
+    causes: tuple[tuple[object, Failure], ...] = (
+        (300 <= status < 400, "redirect"),
+        (status == 402 and reply.retry_after is not None, "rate-limited"),
+        (status == 402 or _SPENT.search(text), "no-credit"),
+        (status == 429, "rate-limited"),
+        (_CLIENT.search(text) or (page and status == 403), "client-restricted"),
+        (status != 401 and _UNKNOWN_MODEL.search(text), "unknown-model"),
+        (status in (401, 403) or _BAD_KEY.search(text), "unauthorised"),
+        (status >= 500 or status in (408, 409), "server-error"),
+        (_NO_ROUTE.search(text), "refused"),
+        (status in (404, 405) or (page and status == 200), "wrong-path"),
+        (status == 413, "refused-token-cap"),
+        *((pattern.search(text), failure) for pattern, failure in _PARAMETERS),
+        (status >= 400, "refused"),
+    )
+    return next((failure for holds, failure in causes if holds), "malformed")
 
 
 def is_wrong_path(reply: RawReply) -> bool:
@@ -129,21 +156,29 @@ def is_wrong_path(reply: RawReply) -> bool:
 
 def error_message(reply: RawReply) -> str:
     """The endpoint's own words, for the user's eyes alone."""
-    error = _error_object(reply)
-    message = error.get("message") or error.get("msg") or error.get("detail") or error.get("error")
-    return f"HTTP {reply.status}" + (f": {str(message)[:300]}" if message else "")
+    message = _words(_error_object(reply))
+    if not message and reply.status != 200 and not reply.body.lstrip().startswith((b"<", b"{")):
+        message = reply.body[:_INSPECTED_BYTES].decode(errors="replace")
+    return f"HTTP {reply.status}" + (f": {printable(message[:300])}" if message else "")
 
 
-def _stated_status(reply: RawReply) -> int:
-    """Routers report late failures under HTTP 200, with the real status in the body."""
-    code = _error_object(reply).get("code") if reply.status == 200 else None
-    return code if type(code) is int and 400 <= code < 600 else reply.status
+def printable(text: str) -> str:
+    """An endpoint's text on one line, with nothing left that a terminal would obey."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def _words(error: dict[str, Any]) -> str:
+    return str(next((error[key] for key in _MESSAGE_KEYS if error.get(key)), ""))
 
 
 def _error_object(reply: RawReply) -> dict[str, Any]:
-    with suppress(ValueError, LookupError, AttributeError):
-        document = jiter.from_json(reply.body)
-        document = document[0] if isinstance(document, list) else document
-        inner = document.get("error") or document.get("base_resp")
-        return inner if isinstance(inner, dict) else dict(document)
+    """From a JSON body, or from the last event of a stream."""
+    last_event = reply.body.rstrip().removesuffix(b"data: [DONE]").rpartition(b"data:")[2]
+    for data in (reply.body, last_event):
+        with suppress(ValueError, LookupError, AttributeError):
+            document = jiter.from_json(data)
+            document = document[0] if isinstance(document, list) else document
+            document = document.get("response") or document
+            inner = document.get("error") or document.get("base_resp")
+            return inner if isinstance(inner, dict) else dict(document)
     return {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import zlib
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
@@ -44,7 +45,7 @@ class HttpEndpoint:
         _check_sendable(key, extra)
         if label is not None and not re.fullmatch(r"\w[\w.\-]{0,63}", label):
             raise InputError("a label is up to 64 letters, digits, dots, dashes and underscores")
-        peer = f"@{extra[PEER_HEADER]}" if PEER_HEADER in extra else ""
+        peer = f"@{extra[PEER_HEADER].lower()}" if PEER_HEADER in extra else ""
         self.host = host_and_port(base)
         self.name = (label.lower() if label else self.host) + peer
         self._bases = base_candidates(base)
@@ -78,7 +79,9 @@ class HttpEndpoint:
         for base in self._bases:
             replies.append(await self._post(base, body))
             if not is_wrong_path(replies[-1]):
-                self._bases = [base]
+                # A gateway may refuse before it looks at the path, so only success settles it.
+                others = [other for other in self._bases if other != base]
+                self._bases = [base] if replies[-1].status == 200 else [base, *others]
                 return replies[-1]
         return replies[0]
 
@@ -120,7 +123,7 @@ class HttpEndpoint:
                 if not same_origin or reply.status_code not in (307, 308):
                     break
                 url = moved
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, zlib.error) as error:
             cause = self._credentials.blank_out((str(error) or type(error).__name__).encode())
             raise TransportError("unreachable", f"{self.host}: {cause.decode()}") from None
         advice = f"it points to {moved.scheme}://{host_and_port(moved)}"
@@ -166,13 +169,18 @@ def _check_sendable(key: str, headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
         if not re.fullmatch(r"[a-z0-9_-]+", name) or not re.fullmatch(r"[ -~]*", value):
             raise InputError("a header is NAME=VALUE, on one line and in ASCII")
+        if name in ("content-length", "transfer-encoding"):
+            raise InputError(f"the header {name} is set for each request, and cannot be given")
 
 
 async def _read(response: httpx.Response) -> RawReply:
     body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
+    # Some relays compress unasked, and httpx would inflate each chunk without a bound.
+    compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    async for chunk in response.aiter_raw():
+        body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if compressed else chunk
+        if max(len(body), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
             raise TransportError("oversized", "", response.status_code)
     cached = any(response.headers.get(name, "").upper() == "HIT" for name in _CACHE_HEADERS)
     return RawReply(
