@@ -25,14 +25,14 @@ from kbf.rules.parameters import FIXED
 _DIGITS = 8
 
 
-def upper_bound(errors: int, trials: int) -> float:
+def _upper_bound(errors: int, trials: int) -> float:
     """The one-sided Clopper-Pearson bound on the genuine model's mismatch rate."""
     if errors == trials:
         return 1.0
     return float(betaincinv(errors + 1, trials - errors, FIXED.confidence))
 
 
-def critical_count(probes: int, rate: float) -> int:
+def _critical_count(probes: int, rate: float) -> int:
     """The fewest mismatches that convict; more than `probes` if none would."""
     count = int(probes * rate)
     while count <= probes and _tail(count, probes, rate) >= FIXED.alpha:
@@ -40,13 +40,13 @@ def critical_count(probes: int, rate: float) -> int:
     return count
 
 
-def power(probes: int, rate: float, alternative: float) -> float:
-    return _tail(critical_count(probes, rate), probes, min(1.0, alternative))
+def _power(probes: int, rate: float, alternative: float) -> float:
+    return _tail(_critical_count(probes, rate), probes, min(1.0, alternative))
 
 
-def has_power(errors: int, trials: int, probes: int) -> bool:
-    rate = upper_bound(errors, trials)
-    return power(probes, rate, rate + FIXED.shift) >= FIXED.power
+def _has_power(errors: int, trials: int, probes: int) -> bool:
+    rate = _upper_bound(errors, trials)
+    return _power(probes, rate, rate + FIXED.shift) >= FIXED.power
 
 
 def _tail(count: int, probes: int, rate: float) -> float:
@@ -83,11 +83,13 @@ class FixedRule:
         if stats.self_total == 0:
             reason = "The chosen probes have no self-test to compare with."
             return Conclusion(verdict="UNDETERMINED", verdict_reason=reason, stats=stats)
-        rate, scored = upper_bound(stats.self_hamming, stats.self_total), stats.target_total
+        if stats.target_coverage < FIXED.least_coverage:
+            return Conclusion(verdict="UNDETERMINED", verdict_reason=UNANSWERED, stats=stats)
+        rate, scored = _upper_bound(stats.self_hamming, stats.self_total), stats.target_total
         p_value = _tail(stats.target_hamming, scored, rate)
         verdict, reason = _verdict(p_value, stats.target_coverage)
         alternative = min(1.0, rate + FIXED.shift)
-        achieved = power(scored, rate, alternative)
+        achieved = _power(scored, rate, alternative)
         ruled_out = (
             f"a model that mismatches {alternative:.0%} of the probes it answers (it would pass"
             f" {max(1 - achieved, 0.001):.1%} of the time, if its errors are independent)"
@@ -99,9 +101,7 @@ class FixedRule:
             ruled_out=ruled_out if verdict == "SAME" else None,
             statistical_power=rounded(achieved, _DIGITS),
             stats=stats.model_copy(update=test),
-            honest_limit=rounded((critical_count(scored, rate) - 1) / scored, 3)
-            if scored
-            else None,
+            honest_limit=rounded((_critical_count(scored, rate) - 1) / scored, 3),
         )
 
     def _subset(self, given: RuleInput) -> Iterator[int]:
@@ -115,12 +115,12 @@ class FixedRule:
             yield index
             if not wanted and count % FIXED.step == 0:
                 matched, mismatched, _ = count_matches(self._baseline)
-                if has_power(mismatched, matched + mismatched, count):
+                if _has_power(mismatched, matched + mismatched, count):
                     return
 
 
 def _verdict(p_value: float, coverage: float) -> tuple[Verdict, str]:
-    if coverage >= FIXED.least_coverage and p_value >= FIXED.alpha:
+    if p_value >= FIXED.alpha:
         return "SAME", FITS
     if coverage >= FIXED.diff_coverage:
         return "DIFF", DIFFERS

@@ -112,6 +112,8 @@ def _ceilings(reference: Reference, settings: RuleSettings) -> tuple[int, int]:
     if settings.share:
         requests, probes = limit, limit * size
     else:
+        # Asking revealed probes last can split one more batch in each domain.
+        requests += len(header.domains) if header.sealed else 0
         requests, probes = min(requests, limit), min(header.probe_count, limit * size)
     probes = min(probes, settings.probes or probes)
     return min(requests, probes), probes
