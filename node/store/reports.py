@@ -1,4 +1,4 @@
-"""The index of verified evidence, and each auditor's current vote on each endpoint."""
+"""The index of verified evidence, each auditor's current votes, and who confirms or disputes whom."""
 
 import sqlite3
 from dataclasses import astuple, dataclass, fields
@@ -7,6 +7,18 @@ from kbf.records import Verdict
 from node.store.database import transaction
 
 DECISIVE = "verdict IN ('SAME', 'DIFF') AND NOT retracted"
+
+# Retracting an audit does not wipe out the disputes of it.
+_BEARINGS = """
+    INSERT INTO bearings
+    SELECT original.cid, recheck.cid, original.auditor, recheck.auditor,
+        original.verdict = recheck.verdict
+    FROM reports AS recheck CROSS JOIN reports AS original ON original.cid = recheck.rechecks
+    WHERE (recheck.cid = :cid OR recheck.rechecks = :cid) AND NOT recheck.retracted
+        AND (original.subject, original.endpoint) = (recheck.subject, recheck.endpoint)
+        AND original.auditor != recheck.auditor
+        AND original.verdict != 'UNDETERMINED' AND recheck.verdict != 'UNDETERMINED'
+"""
 
 
 @dataclass(frozen=True)
@@ -47,10 +59,10 @@ class Reports:
     def add(self, summary: Summary) -> None:
         marks = ", ".join("?" * len(fields(Summary)))
         with transaction(self._database):
-            self._database.execute(
-                f"INSERT OR REPLACE INTO reports VALUES ({marks})", astuple(summary)
-            )
+            self._database.execute("DELETE FROM reports WHERE cid = ?", (summary.cid,))
+            self._database.execute(f"INSERT INTO reports VALUES ({marks})", astuple(summary))
             self._recount(summary)
+            self._relink(summary.cid)
 
     def set_retracted(self, cid: str, auditor: str, retracted: bool) -> None:
         self._change("UPDATE reports SET retracted = ?", (retracted,), cid, auditor)
@@ -64,6 +76,12 @@ class Reports:
             if (summary := self.get(cid)) and summary.auditor == auditor:
                 self._database.execute(f"{statement} WHERE cid = ?", (*values, cid))
                 self._recount(summary)
+                self._relink(cid)
+
+    def _relink(self, cid: str) -> None:
+        stale = "DELETE FROM bearings WHERE original = :cid OR recheck = :cid"
+        self._database.execute(stale, {"cid": cid})
+        self._database.execute(_BEARINGS, {"cid": cid})
 
     def _recount(self, changed: Summary) -> None:
         voter = "auditor = ? AND subject = ? AND endpoint = ?"

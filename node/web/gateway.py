@@ -19,6 +19,7 @@ from kbf.ipfs.cid import Cid
 from kbf.ipfs.dag import DagReader, NoSuchPathError, Walk
 from kbf.ipfs.transport import CAR_TYPE, RAW_TYPE
 from kbf.ipfs.unixfs import Kind
+from node.web.replies import is_cached
 
 _FORMATS = {RAW_TYPE: "raw", CAR_TYPE: "car"}
 _ALWAYS = {"X-Content-Type-Options": "nosniff", "Access-Control-Allow-Origin": "*"}
@@ -43,7 +44,7 @@ async def _serve(store: BlockStore, request: web.Request) -> web.StreamResponse:
     except InvalidDataError as error:
         return web.Response(status=400, text=str(error), headers=_ALWAYS)
     headers = _headers(request, RAW_TYPE, f"{cid}.bin", f'"{cid}.raw"')
-    if _is_cached(request, headers):
+    if is_cached(request, headers):
         return web.Response(status=304, headers=headers)
     return web.Response(body=block, headers=headers)
 
@@ -57,7 +58,7 @@ async def _serve_car(
     variant = hashlib.sha256(repr((path, scope, span)).encode()).hexdigest()[:16]
     content_type = f"{CAR_TYPE}; version=1; order=dfs; dups=n"
     headers = _headers(request, content_type, f"{cid}.car", f'"{cid}.car.{variant}"')
-    if _is_cached(request, headers):
+    if is_cached(request, headers):
         return web.Response(status=304, headers=headers)
     response = web.StreamResponse(headers=headers)
     await response.prepare(request)
@@ -130,9 +131,3 @@ def _headers(request: web.Request, content_type: str, filename: str, etag: str) 
         "Vary": "Accept",
         "X-Ipfs-Path": request.rel_url.raw_path,
     }
-
-
-def _is_cached(request: web.Request, headers: dict[str, str]) -> bool:
-    return any(
-        tag.value in ("*", headers["ETag"].strip('"')) for tag in request.if_none_match or ()
-    )

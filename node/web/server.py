@@ -1,27 +1,50 @@
 """The node's read-only HTTP side."""
 
+import logging
 import os
+import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
 from kbf.errors import InputError
+from node.faults import explain_fault
 from node.home import Home
+from node.web.api import api_routes
 from node.web.gateway import gateway_routes
+from node.web.inspector import Inspector
+from node.web.monitoring import monitoring_routes
+from node.web.pages import Pages
+from node.web.shapes import Problem
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self';"
+    " form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+_ALLOWED = {"Allow": "GET, HEAD"}
+_ROUTER_PROBLEMS = {404: "there is nothing at this address", 405: "this server is read-only"}
 
 
 @asynccontextmanager
 async def serving(home: Home, host: str, port: int) -> AsyncIterator[str]:
-    """Yield the base URL. Port 0 takes any free port."""
-    app = web.Application()
-    app.add_routes(gateway_routes(home.files))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
-    await runner.setup()
-    try:
-        yield await _listen(runner, host, port)
-    finally:
-        await runner.cleanup()
+    """Yield the base URL. Port 0 takes any free port. Pages show any KBF_BANNER at their top."""
+    with closing(Inspector(home)) as inspector:
+        pages = Pages(home, inspector)
+        app = web.Application(middlewares=[_explaining(pages)])
+        app.on_response_prepare.append(_add_headers)
+        app.add_routes(gateway_routes(home.files))
+        app.add_routes([*api_routes(home, inspector), *monitoring_routes(home), *pages.routes()])
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, handler_cancellation=True)
+        await runner.setup()
+        try:
+            inspector.base_url = await _listen(runner, host, port)
+            yield inspector.base_url
+        finally:
+            await runner.cleanup()
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> str:
@@ -34,3 +57,28 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> str:
             f"cannot listen on {name}:{port}: {cause}; choose another `listen` address"
         ) from None
     return f"http://{name}:{runner.addresses[0][1]}"
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+def _explaining(pages: Pages) -> Middleware:
+    @web.middleware
+    async def explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except web.HTTPClientError as error:
+            unrouted = request.match_info.http_exception
+            status = error.status
+            problem = _ROUTER_PROBLEMS[status] if unrouted else error.text or error.reason
+        except sqlite3.Error as error:
+            status, problem = 503, explain_fault(error)
+            logging.getLogger(__name__).warning(problem)
+        if request.path.startswith("/v1/"):
+            text, kind = Problem(error=problem).model_dump_json(), "application/json"
+        else:
+            text, kind = pages.render("problem", status=status, problem=problem), "text/html"
+        return web.Response(status=status, text=text, content_type=kind, headers=_ALLOWED)
+
+    return explain

@@ -1,0 +1,157 @@
+"""One piece of evidence in full, verified afresh from its stored bytes off the event loop."""
+
+import asyncio
+import shlex
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from aiohttp import web
+
+from kbf.audit.evidence import AuditEvidence
+from kbf.errors import UnavailableError
+from kbf.evidence.checks import Check, passed, skipped
+from kbf.evidence.verify import Evidence, verify_evidence
+from kbf.ipfs.blocks import read_stored_file
+from kbf.ipfs.cid import Cid
+from kbf.reference.probe import Match, Probe
+from kbf.rules.base import Conclusion
+from node.describing import caveats, describe_basis, describe_reference, describe_usage
+from node.home import Home
+from node.store.database import open_database
+from node.store.files import FileStore
+from node.store.records import Status
+from node.web import shapes
+from node.web.reader import Reader
+
+_REQUESTS_SHOWN = 100
+_REMEMBERED = 16
+
+
+class Answer(NamedTuple):
+    probe: Probe
+    given: float | None
+    match: Match
+
+
+class Request(NamedTuple):
+    answers: Sequence[Answer]
+    scored: bool
+
+
+@dataclass(frozen=True)
+class Contents:
+    checks: Sequence[Check] = ()
+    evidence: Evidence | None = None
+    """Without its raw exchanges, which may run to megabytes."""
+    evaluation: Conclusion | None = None
+    caveats: Sequence[str] = ()
+    facts: dict[str, str] = field(default_factory=dict)
+    requests: Sequence[Request] = ()
+
+
+class Inspector:
+    def __init__(self, home: Home) -> None:
+        self.base_url = ""
+        self._home = home
+        # One at a time, so that visitors cannot fill the memory with parsed evidence.
+        self._worker = ThreadPoolExecutor(1)
+        self._verify = lru_cache(_REMEMBERED)(self._read_and_verify)
+
+    def close(self) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    async def inspect(self, cid: str) -> tuple[shapes.Audit, Contents]:
+        reader = Reader(self._home)
+        report = reader.report(cid)
+        records = reader.records_of(cid, report.auditor if report else None)
+        if not (report or records):
+            raise web.HTTPNotFound(text=f"this node knows no evidence and no record of {cid}")
+        # Only verified evidence is opened: any other stored file could be a reference.
+        contents = await self._contents(cid) if report else Contents()
+        held = bool(contents.checks)
+        gateway = ["--ipfs-gateway", self._home.settings.public_url or self.base_url] * held
+        audit = shapes.Audit(
+            cid=cid,
+            status=_status(report, records, contents),
+            audit=report,
+            held=held,
+            evaluation=contents.evaluation,
+            caveats=list(contents.caveats),
+            checks=[*contents.checks, *(_chain_checks(report, records) if report else ())],
+            records=records,
+            rechecked_by=reader.rechecks(cid),
+            command=shlex.join(["kbf", "verify", f"ipfs://{cid}", *gateway]),
+        )
+        return audit, contents
+
+    async def _contents(self, cid: str) -> Contents:
+        if not self._home.files.holds(cid):
+            return Contents()
+        try:
+            return await asyncio.wrap_future(self._worker.submit(self._verify, cid))
+        except UnavailableError:
+            return Contents()
+
+    def _read_and_verify(self, cid: str) -> Contents:
+        # The loop's connection may be in the middle of a transaction.
+        with closing(open_database(self._home.database_file)) as database:
+            data = read_stored_file(FileStore(database), Cid.parse(cid))
+        verification = verify_evidence(data, cid=cid)
+        if not verification.ok:
+            return Contents(verification.checks)
+        evidence = _without_exchanges(verification.verified())
+        if not isinstance(evidence, AuditEvidence):
+            return Contents(verification.checks, evidence)
+        result, header = evidence.result, evidence.reference.header
+        facts = {
+            "Basis": describe_basis(result),
+            "Reference": describe_reference(header),
+            "Spent": describe_usage(result.requests, result.usage),
+        }
+        notes = caveats(result, header)
+        requests = _requests(evidence)
+        return Contents(verification.checks, evidence, result.evaluation, notes, facts, requests)
+
+
+def _without_exchanges(evidence: Evidence) -> Evidence:
+    emptied: dict[str, object] = {"exchanges": []}
+    if evidence.kind == "behaviour":
+        emptied["baseline"] = _without_exchanges(evidence.baseline)
+    return evidence.model_copy(update=emptied)
+
+
+def _requests(evidence: AuditEvidence) -> list[Request]:
+    probes = {each.index: each.probe for each in evidence.probes}
+    return [
+        Request(
+            list(map(Answer, (probes[i] for i in batch.probes), batch.answers, batch.matches)),
+            batch.scored,
+        )
+        for batch in evidence.result.batches[:_REQUESTS_SHOWN]
+    ]
+
+
+def _status(
+    report: shapes.Report | None, records: Sequence[shapes.Record], contents: Contents
+) -> Status:
+    if report:
+        return "invalid" if contents.checks and not contents.evidence else "verified"
+    # Anyone can record another's CID, so one bad record says nothing while others wait.
+    return "invalid" if all(each.status == "invalid" for each in records) else "pending"
+
+
+def _chain_checks(report: shapes.Report, records: Sequence[shapes.Record]) -> list[Check]:
+    for record in records:
+        if (record.auditor, record.status) == (report.auditor, "verified"):
+            return [
+                passed("record", f"this node found it recorded in block {record.block}"),
+                passed("commitment", "this node found the commitment behind its seed on the chain")
+                if report.committed
+                else skipped("commitment", "uncommitted: the auditor could choose the seed"),
+            ]
+    unread = "this node has not checked it against the chain"
+    return [skipped("record", unread), skipped("commitment", unread)]
