@@ -12,7 +12,9 @@ from kbf.randomness import HashStream
 REQUEST_SECONDS = 10
 RUN_SECONDS = {3: 35, 5: 57}
 """By the number of control requests."""
-INSTRUCTION = "Repeat these numbers exactly, and write nothing else: "
+INSTRUCTION = "Reply with exactly: "
+# Small models follow the instruction only when they have seen it followed.
+_EXAMPLE = "OK 12 34 56"
 # Small, so that even a slow model that thinks first is back within the deadline.
 CONTROL_TOKENS = 64
 _DECORATION = " \t\r\n.\"'`*"
@@ -25,15 +27,25 @@ def control_prompt(seed: str, number: int) -> Prompt:
     """Fresh numbers defeat caches, and their fixed width keeps the prompt's tokens constant."""
     stream = HashStream(bytes.fromhex(seed), f"control {number}")
     numbers = " ".join(str(10 + stream.below(90)) for _ in range(3))
-    return Prompt([{"role": "user", "content": INSTRUCTION + numbers}], CONTROL_TOKENS)
+    messages = [
+        {"role": "user", "content": INSTRUCTION + _EXAMPLE},
+        {"role": "assistant", "content": _EXAMPLE},
+        {"role": "user", "content": f"{INSTRUCTION}OK {numbers}"},
+    ]
+    return Prompt(messages, CONTROL_TOKENS)
+
+
+def starved(completion: Completion, cap: int) -> bool:
+    """Whether thinking left no room for the answer. Merely rambling up to the cap is not that."""
+    return completion.reached_cap(cap) and (completion.thinking or not completion.text.strip())
 
 
 def judge(prompt: Prompt, completion: Completion, cap: int) -> Judgement:
     text = completion.text.strip(_DECORATION)
-    if INSTRUCTION + text == prompt.messages[0]["content"]:
+    if INSTRUCTION + text == prompt.messages[-1]["content"]:
         return "exact"
-    if completion.cut_off(cap) and (completion.thinking or not text):
-        return "empty" if completion.finish in ("broken", "content_filter") else "thinking"
+    if starved(completion, cap):
+        return "thinking"
     return "other-text" if text else "empty"
 
 

@@ -1,7 +1,6 @@
 """Checking whether a live endpoint works. It says nothing of which model answers."""
 
 import asyncio
-import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,11 +29,17 @@ from kbf.endpoints.failures import EXPLANATIONS
 from kbf.endpoints.target import Target, target_of
 from kbf.errors import EndpointError, InputError
 from kbf.evidence.envelope import Signed, envelope_fields
-from kbf.records import ONE_LINE, timestamp
+from kbf.records import timestamp
 from kbf.signing import Signer
 
 # Copying numbers needs no temperature, and every refusal costs one of very few requests.
 _PLAIN = Switches(adjustments=["drop-temperature"])
+# A refusal that names no parameter is met with each of these in turn.
+_GUESSES = (
+    _PLAIN,
+    Switches(adjustments=["drop-temperature", "stream"]),
+    Switches(adjustments=["drop-temperature", "rename-max-tokens"]),
+)
 _ROOMY_TOKENS = 4000
 _THINKING_MS = 7000
 
@@ -75,7 +80,8 @@ async def check_health(
         timer.cancel()
     if not taken:
         raise EndpointError(EXPLANATIONS["interrupted"])
-    if switches.adjustments != _recall(memory, target).adjustments:
+    guessing = taken[-1].error == "refused"
+    if not guessing and switches.adjustments != _recall(memory, target).adjustments:
         memory[_own_key(target)] = Switches(adjustments=switches.adjustments)
     envelope = envelope_fields(health_protocol(), signer, started_at)
     envelope["completed_at"] = max(envelope["completed_at"], taken[-1].sent_at)
@@ -115,6 +121,9 @@ async def _take_samples(
         not_before = taken[-1].sent_at if taken else started_at
         sample = _sample(prompt, switches, outcome, not_before)
         following = asker.switches if asker.switches != switches else _next_switches(sample)
+        if sample.error and any(s.switches == switches and not s.error for s in taken):
+            # The same parameters were taken a moment ago, so this is a real failure.
+            following = switches
         taught = following != switches and sample.error not in (None, "server-error")
         taken.append(sample.model_copy(update={"outcome": "adapted"}) if taught else sample)
         switches = following
@@ -136,9 +145,13 @@ def _next_switches(sample: Sample) -> Switches:
         # Some models want a cap above their thinking budget, and others have no room for one.
         other_cap = None if used.thinking_tokens else _ROOMY_TOKENS
         return used.model_copy(update={"thinking_tokens": other_cap})
+    if sample.error == "refused" and used.thinking_tokens:
+        return used.model_copy(update={"thinking_tokens": None})
     if sample.error in ("refused", "server-error") and used.strategy != "bare":
         return used.model_copy(update={"strategy": "bare"})
-    return _PLAIN if sample.error == "refused" else used
+    if sample.error == "refused":
+        return _GUESSES[(_GUESSES.index(used) + 1) % len(_GUESSES) if used in _GUESSES else 0]
+    return used
 
 
 def _sample(prompt: Prompt, switches: Switches, outcome: Outcome, not_before: str) -> Sample:
@@ -153,8 +166,8 @@ def _sample(prompt: Prompt, switches: Switches, outcome: Outcome, not_before: st
         outcome=judge(prompt, reply, token_cap(prompt, switches)) if reply else "failed",
         status=exchange.status,
         latency_ms=exchange.latency_ms,
-        returned_model=_one_line(stated.model),
-        finish_reason=_one_line(stated.finish),
+        returned_model=_shortened(stated.model),
+        finish_reason=_shortened(stated.finish),
         prompt_tokens=stated.prompt_tokens,
         completion_tokens=stated.completion_tokens,
         schema_valid=(reply is not None and reply.finish != "broken") if readable else None,
@@ -162,7 +175,5 @@ def _sample(prompt: Prompt, switches: Switches, outcome: Outcome, not_before: st
     )
 
 
-def _one_line(text: str | None) -> str | None:
-    if not text:
-        return None
-    return (text if re.fullmatch(ONE_LINE, text) else ascii(text[:200]))[:200]
+def _shortened(text: str | None) -> str | None:
+    return text[:200] if text else None

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kbf.asking.asker import Asker, Halt, Reply, RetryPolicy
+from kbf.asking.bodies import token_cap
 from kbf.asking.discovery import ThinkingDiscovery, discovery_prompt
 from kbf.asking.exchange import Procedure
 from kbf.asking.prompts import Prompt, PromptStyle
 from kbf.asking.quiz import Quiz
 from kbf.asking.spending import Ceiling, Limits, Meter, Prices, Usage, most_prompt_tokens
 from kbf.asking.switches import THINKING_TOKENS
+from kbf.companions.controls import starved
 from kbf.companions.evaluators import Observation, observe
 from kbf.companions.probes import PROBES, probe_prompt
 from kbf.endpoints.base import WireFormat
@@ -58,11 +60,11 @@ def sampling_procedure(plan: SamplingPlan, rounds: int) -> Procedure[Sampled]:
     observations: list[list[Observation]] = [[] for _ in PROBES]
     for _ in range(rounds):
         replies = dict(enumerate((yield from asker.ask(prompts))))
-        starved = [number for number, reply in replies.items() if reply and _starved(reply)]
-        if starved and not asker.switches.thinking_tokens:
+        short = [number for number, reply in replies.items() if reply and _starved(reply)]
+        if short and not asker.switches.thinking_tokens:
             asker.switch(thinking_tokens=THINKING_TOKENS)
-            again = yield from asker.ask([prompts[number] for number in starved])
-            replies.update(zip(starved, again, strict=True))
+            again = yield from asker.ask([prompts[number] for number in short])
+            replies.update(zip(short, again, strict=True))
         for number, reply in replies.items():
             if reply and reply.completion and _usable(reply):
                 observations[number].append(observe(PROBES[number], reply.completion))
@@ -77,11 +79,8 @@ def sampling_procedure(plan: SamplingPlan, rounds: int) -> Procedure[Sampled]:
 
 
 def _starved(reply: Reply) -> bool:
-    """Whether thinking left no room for the answer. A model that merely rambles is a sample."""
-    completion = reply.completion
-    if completion is None or completion.finish in ("broken", "content_filter"):
-        return False
-    return reply.cut_off and (completion.thinking or not completion.text.strip())
+    cap = token_cap(reply.prompt, reply.switches)
+    return reply.completion is not None and starved(reply.completion, cap)
 
 
 def _usable(reply: Reply) -> bool:

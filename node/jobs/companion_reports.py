@@ -11,6 +11,7 @@ from kbf.companions.health_evidence import Sample
 from kbf.endpoints.failures import EXPLANATIONS
 from kbf.endpoints.target import Target
 from node.cli.report import EXIT_ERROR, Report, table
+from node.describing import describe_usage
 
 _TRAITS = {
     "model_id": "model id",
@@ -79,7 +80,7 @@ def behaviour_report(evidence: BehaviourEvidence) -> Report:
         f"Confidence {'; '.join([result.confidence, *result.lowered_by])}",
         *(f"Stopped    {reason}" for reason in stopped),
         f"Baseline   sampled on {baseline.completed_at[:10]} by {baseline.auditor}",
-        f"Candidate  {_spent(sampling.requests, sampling.usage)}",
+        f"Candidate  {describe_usage(sampling.requests, sampling.usage)}",
     ]
     data = {
         "target": evidence.target.to_json(),
@@ -112,20 +113,15 @@ def dry_run_report(runs: Sequence[tuple[Target, int, Usage]]) -> Report:
     )
     lines = [
         "Nothing was sent. With every reply at its output cap, a run would take:",
-        *table((target.identity, _spent(requests, usage)) for target, requests, usage in runs),
+        *table(
+            (target.identity, describe_usage(requests, usage)) for target, requests, usage in runs
+        ),
         "Retries, the search for a thinking switch, and thinking itself come on top.",
     ]
     if total.cost is None:
         lines.append("For the cost, give --input-price and --output-price.")
     requests = sum(requests for _, requests, _ in runs)
     return Report({"dryRun": True, "requests": requests, "usage": total.to_json()}, lines)
-
-
-def _spent(requests: int, usage: Usage) -> str:
-    tokens = f"{usage.prompt_tokens:,} prompt and {usage.completion_tokens:,} completion tokens"
-    return f"{requests} requests, {tokens}" + (
-        "" if usage.cost is None else f", cost {usage.cost:.4g}"
-    )
 
 
 def why_stopped(halt: Halt) -> str:
