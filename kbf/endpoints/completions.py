@@ -9,7 +9,6 @@ import jiter
 
 from kbf.answers.thinking import split_thinking
 from kbf.endpoints.base import WireFormat
-from kbf.endpoints.failures import printable
 
 _AT_CAP = ("length", "max_tokens", "max_output_tokens", "incomplete")
 _BROKEN_OFF = ("content_filter", "refusal", "broken")
@@ -18,7 +17,6 @@ _THINKING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 # No visible text takes more tokens than bytes, apart from a few that mark its end.
 _MARKER_TOKENS = 40
 _MAX_COUNT = 10**9
-_MAX_WORD_LENGTH = 200
 
 
 @dataclass
@@ -179,7 +177,7 @@ def _count(value: Any) -> int | None:
 
 
 def _word(value: Any) -> str | None:
-    return printable(value[:_MAX_WORD_LENGTH]) if isinstance(value, str) else None
+    return value if isinstance(value, str) and value.isprintable() else None
 
 
 def _has_content(value: Any) -> bool:
