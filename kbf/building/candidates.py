@@ -21,6 +21,8 @@ MAX_CANDIDATES = 20_000
 _COLUMNS = ("question", "domain", "tolerance")
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
+_CODE_FENCE = re.compile(r"^```[^\r\n]*", re.MULTILINE)
+_JSON_COMMENT = re.compile(r"^(?:#|//)[^\r\n]*", re.MULTILINE)
 _TOLERANCE = re.compile(r"(?:±|\+/?-|\+)?((?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,2})?)(%?)", re.I)
 
 Row = tuple[str, Mapping[str, str]]
@@ -30,8 +32,10 @@ Row = tuple[str, Mapping[str, str]]
 def read_candidates(path: Path) -> list[Candidate]:
     """Raises `InputError` naming the file, the line and the cause."""
     try:
-        text = _text_of(path)
-        rows = _json_rows(text) if re.match(r"\s*(\[\s*)?\{", text) else _table_rows(text)
+        text = _CODE_FENCE.sub("", _text_of(path))
+        uncommented = _JSON_COMMENT.sub("", text)
+        is_json = re.match(r"\s*(\[\s*)?\{", uncommented)
+        rows = _json_rows(uncommented) if is_json else _table_rows(text)
         candidates = [_candidate(*row) for row in islice(rows, MAX_CANDIDATES + 1)]
         if not candidates:
             raise InputError("it holds no questions")
@@ -143,7 +147,7 @@ def _candidate(place: str, row: Mapping[str, str]) -> Candidate:
             raise InputError(f"the question has more than one {BLANK}")
         return Candidate.from_input(
             question=question if BLANK in question else f"{question} {BLANK}",
-            domain=domain.casefold() or UNNAMED_DOMAIN,
+            domain=unicodedata.normalize("NFKC", domain).casefold().rstrip(". ") or UNNAMED_DOMAIN,
             rule=_rule(tolerance.replace(" ", "")),
         )
     except InputError as error:

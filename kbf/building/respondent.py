@@ -175,7 +175,8 @@ class Respondent:
         replies: list[BatchReply] = []
         for start in range(0, len(prompts), size):
             self._runner.outcomes.clear()
-            got = [r for r in await self._runner.run(ask(prompts[start : start + size])) if r]
+            results = await self._runner.run(ask(prompts[start : start + size]))
+            got = [read for read in results if read]
             if self.asker.halted or any(read.reply.failure in PASSING for read in got):
                 raise await self._error(self.asker.halted)
             await self._check_priced()
@@ -189,7 +190,7 @@ class Respondent:
         if not self.asker.halted:
             self._runner.outcomes.clear()
             [reply] = await self._runner.run(self.asker.ask([discovery_prompt(self._style)]))
-            if read_reply(reply) if reply else None.answered:
+            if reply and read_reply(reply).answered:
                 return
         if not self.asker.halted:
             for outcome in (*doubted, *self._runner.outcomes):

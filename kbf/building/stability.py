@@ -8,10 +8,10 @@ from kbf.building.facts import Candidate, Fact, hard_to_guess, is_giveaway
 from kbf.building.respondent import Respondent
 
 COLD_PASSES = 3
-FURTHER_TEMPERATURES = (0.7, 0.7, 0.0, 0.7, 0.0)
-LEAST_FURTHER_PASSES = 2
-SETTLED_LOSS = Fraction(1, 50)
-"""Further passes end once one of them drops no more than this share."""
+# A warm pass exposes a narrow margin that a cold one would show only now and then.
+FURTHER_TEMPERATURES = (0.0, 0.7, *[1.0] * 8)
+SETTLED_LOSS = Fraction(1, 200)
+"""Further passes end once one at the top temperature drops no more than this share."""
 # Below some forty probes, losing more of them costs an audit more than their errors do.
 FEWEST_FACTS = 40
 
@@ -62,17 +62,18 @@ async def repeated_facts(
 
 
 async def settled_facts(model: Respondent, facts: list[Fact], style: PromptStyle) -> list[Fact]:
-    """Go on asking, warm and cold, while that weeds out facts and there are facts to spare."""
-    for number, temperature in enumerate(FURTHER_TEMPERATURES, start=1):
-        if len(facts) <= FEWEST_FACTS:
+    """Go on asking, ever warmer, while that weeds out facts and there are facts to spare."""
+    fewest = max(FEWEST_FACTS, len(facts) // 2)
+    for number, temperature in enumerate(FURTHER_TEMPERATURES, start=COLD_PASSES + 1):
+        if len(facts) <= fewest:
             break
-        stage = f"Checking consistency, pass {COLD_PASSES + number}"
+        stage = f"Checking consistency, pass {number}"
         before, left = len(facts), await _survivors(model, stage, facts, style, temperature)
         # Audits are cold: a fact that moves only when warm is worth keeping if facts are scarce.
-        if temperature and len(left) < FEWEST_FACTS:
+        if temperature and len(left) < fewest:
             break
         facts = left
-        if number >= LEAST_FURTHER_PASSES and before - len(left) <= SETTLED_LOSS * before:
+        if temperature == max(FURTHER_TEMPERATURES) and before - len(left) <= SETTLED_LOSS * before:
             break
     return facts
 
