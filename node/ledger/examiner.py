@@ -25,6 +25,7 @@ from node.summaries import summarise
 STRANGER_BYTES = 8 * 1024 * 1024
 STRANGER_SECONDS = 10
 CLOCK_SLACK_SECONDS = 600
+_BRIEF_BYTES = 128 * 1024
 
 
 class Examiner:
@@ -36,6 +37,8 @@ class Examiner:
         self._fetcher = fetcher
         self._trusted = trusted
         self._commitments = Commitments(registry)
+        self._turn = asyncio.Lock()
+        self.fetched_bytes = 0
 
     async def examine(self, record: Record) -> Status:
         """For a record that has been noted. Verified evidence is indexed and kept."""
@@ -45,6 +48,7 @@ class Examiner:
             return status
         try:
             data = await self._fetch(record)
+            self.fetched_bytes += len(data)
             summary = await self._verified(data, record)
         except InvalidEvidenceError as error:
             with transaction(database):
@@ -86,7 +90,14 @@ class Examiner:
 
     async def _verified(self, data: bytes, record: Record) -> Summary:
         cid = cid_text(record.entry.cid)
-        evidence = verify_evidence(data, cid=cid).verified()
+        # One to each turn of the event loop, so that a node answers requests while it catches up.
+        async with self._turn:
+            if len(data) > _BRIEF_BYTES:
+                verification = await asyncio.to_thread(verify_evidence, data, cid=cid)
+            else:
+                await asyncio.sleep(0)
+                verification = verify_evidence(data, cid=cid)
+        evidence = verification.verified()
         check_record(cid, evidence, record).raise_if_failed()
         commitment = await self._commitments.check(evidence, record, record.block)
         commitment.raise_if_failed()

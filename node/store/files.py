@@ -54,6 +54,21 @@ class FileStore:
             )
         return str(root)
 
+    def renew(self, cid: str, worth: Worth) -> bool:
+        """Put a file last in line for the quota. False if it is not held."""
+        query = "UPDATE files SET worth = max(worth, ?), kept_at = ? WHERE cid = ?"
+        return bool(self._database.execute(query, (worth, time.time(), cid)).rowcount)
+
+    def drop(self, cid: str) -> None:
+        with transaction(self._database):
+            self._database.execute(
+                "DELETE FROM blocks WHERE cid IN (SELECT block FROM file_blocks WHERE file = :file)"
+                " AND NOT EXISTS"
+                " (SELECT 1 FROM file_blocks WHERE block = blocks.cid AND file != :file)",
+                {"file": cid},
+            )
+            self._database.execute("DELETE FROM files WHERE cid = ?", (cid,))
+
     def bytes_held(self) -> dict[Worth, int]:
         totals = self._database.execute("SELECT worth, sum(size) FROM files GROUP BY worth")
         return dict.fromkeys(Worth, 0) | {Worth(worth): size for worth, size in totals}
@@ -70,11 +85,5 @@ class FileStore:
         oldest = "SELECT cid, size FROM files WHERE worth = ? ORDER BY kept_at LIMIT 1"
         while excess > 0:
             [(cid, size)] = self._database.execute(oldest, (worth,)).fetchall()
-            self._database.execute(
-                "DELETE FROM blocks WHERE cid IN (SELECT block FROM file_blocks WHERE file = :file)"
-                " AND NOT EXISTS"
-                " (SELECT 1 FROM file_blocks WHERE block = blocks.cid AND file != :file)",
-                {"file": cid},
-            )
-            self._database.execute("DELETE FROM files WHERE cid = ?", (cid,))
+            self.drop(cid)
             excess -= size

@@ -120,9 +120,45 @@ CREATE TABLE records (
     retracted INTEGER NOT NULL,
     status TEXT NOT NULL DEFAULT 'pending',
     problem TEXT,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    retry_at REAL NOT NULL DEFAULT 0,
+    followed INTEGER NOT NULL DEFAULT 0, -- 1 read in order, 0 looked up, -1 unseen since a reorg
+    sifted INTEGER NOT NULL DEFAULT 0, -- whether the daemon has weighed re-checking it
     PRIMARY KEY (cid, auditor)
 ) WITHOUT ROWID;
+CREATE INDEX records_by_id ON records (id);
+CREATE INDEX records_pending ON records (retry_at, id DESC)
+    WHERE status = 'pending' AND NOT retracted;
+CREATE INDEX records_pending_by_auditor ON records (auditor, retry_at, id DESC)
+    WHERE status = 'pending' AND NOT retracted;
+CREATE INDEX records_unfollowed ON records (followed) WHERE followed < 1;
+CREATE INDEX records_unsifted ON records (id) WHERE status = 'verified' AND NOT sifted;
 CREATE INDEX records_by_series ON records (auditor, series_id, number) WHERE series_id IS NOT NULL;
 CREATE INDEX records_by_answered ON records (answers) WHERE answers IS NOT NULL;
 
 CREATE TABLE gateways (auditor TEXT PRIMARY KEY, url TEXT NOT NULL) WITHOUT ROWID;
+
+-- Others' audits that we mean to re-check, or lately did: one for each claim about an endpoint.
+CREATE TABLE rechecks (
+    endpoint TEXT NOT NULL,
+    auditor TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    cid TEXT NOT NULL,
+    ran_at REAL NOT NULL,
+    done_at REAL,
+    PRIMARY KEY (endpoint, auditor, verdict)
+) WITHOUT ROWID;
+
+-- What the daemon has spent, by the hour.
+CREATE TABLE spending (
+    hour INTEGER NOT NULL,
+    purse TEXT NOT NULL,
+    endpoint TEXT NOT NULL,
+    host TEXT NOT NULL,
+    tokens INTEGER NOT NULL,
+    requests INTEGER NOT NULL,
+    PRIMARY KEY (hour, purse, endpoint, host)
+) WITHOUT ROWID;
+
+-- Changes of standing that the webhook has yet to accept.
+CREATE TABLE alerts (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);

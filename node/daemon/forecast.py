@@ -1,0 +1,104 @@
+"""What a month of running would take, if every endpoint is honest. No model is asked."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from kbf.asking.spending import Limits
+from kbf.audit.estimate import Spend, estimate_audit
+from kbf.building.candidates import read_candidates
+from kbf.building.estimate import estimate_build
+from kbf.reference.document import Reference
+from kbf.rules.base import RuleSettings
+from node.daemon.quantities import DAY
+from node.daemon.references import EARLIEST_RENEWAL, load_given, saved_reference
+from node.daemon.roster import Assignment, Basis, Roster, beside_settings
+from node.daemon.spending import HOST_SHARES, STARTING_LEVEL, Purse, share_of_purse
+from node.home import Home
+from node.settings import Official
+
+MONTH_DAYS = 30
+# As in contracts/gas-snapshot.json.
+RECORD_GAS = 144_910
+COMMIT_GAS = 122_399
+# Until a reference is built, its audits are taken to be like those of a simulated one.
+_USUAL_AUDIT = Spend(requests=5, prompt_tokens=1000, completion_tokens=300)
+_HEALTH_CHECK = Spend(requests=3, prompt_tokens=90, completion_tokens=30)
+# Evidence holds the header, and each request, reply and probe; the store adds its indexes.
+_BYTES_PER_AUDIT, _BYTES_PER_REQUEST, _BYTES_PER_PROBE = 8000, 4000, 250
+
+
+@dataclass
+class Forecast:
+    audits: float = 0
+    gas: float = 0
+    disk_bytes: float = 0
+    tokens: Counter[tuple[Purse, str]] = field(default_factory=Counter)
+    """By purse and endpoint."""
+    hosts: dict[str, Counter[str]] = field(default_factory=dict)
+    """Requests, prompt tokens and completion tokens."""
+
+    def add(self, purse: Purse, who: Assignment, spend: Spend, times: float) -> None:
+        prompt, completion = spend.prompt_tokens * times, spend.completion_tokens * times
+        self.tokens[purse, who.identity] += round(prompt + completion)
+        self.hosts.setdefault(who.host, Counter()).update(
+            requests=round(spend.requests * times),
+            promptTokens=round(prompt),
+            completionTokens=round(completion),
+        )
+
+    def spent_from(self, purse: Purse) -> list[int]:
+        return [tokens for (each, _), tokens in self.tokens.items() if each == purse]
+
+
+async def forecast_month(home: Home, roster: Roster) -> Forecast:
+    forecast, month = Forecast(), MONTH_DAYS * DAY
+    for basis, members in roster:
+        reference = await _known_reference(home, basis)
+        audit = _USUAL_AUDIT
+        if reference:
+            audit = estimate_audit(reference, RuleSettings(), Limits()).expected
+        if not basis.source and basis.official and basis.recipe:
+            recipe = basis.recipe
+            builds = month / (recipe.renew_every * (EARLIEST_RENEWAL if recipe.sealed else 1))
+            builds = max(builds, reference is None)
+            forecast.add("builds", basis.official, _build(home, recipe), builds)
+            forecast.disk_bytes += builds * 2 * recipe.probes * _BYTES_PER_PROBE
+        for who in members:
+            count = month / who.every
+            forecast.add("audits", who, audit, count)
+            forecast.add("health", who, _HEALTH_CHECK, month / who.health_every)
+            forecast.audits += count
+            forecast.gas += count * RECORD_GAS
+            forecast.gas += math.ceil(count / who.series_size) * COMMIT_GAS
+            forecast.disk_bytes += count * (_BYTES_PER_AUDIT + audit.requests * _BYTES_PER_REQUEST)
+    return forecast
+
+
+def shortfalls(home: Home, roster: Roster, forecast: Forecast) -> list[str]:
+    """The limits that would hold scheduled work back."""
+    found, settings = [], home.settings
+    purses: tuple[Purse, ...] = ("audits", "health", "builds")
+    for purse in purses:
+        spent = forecast.spent_from(purse)
+        monthly = max(sum(spent), max(spent, default=0) / share_of_purse(roster, purse))
+        needed = math.ceil(monthly / MONTH_DAYS / STARTING_LEVEL)
+        if needed > getattr(settings.daily_tokens, purse):
+            found.append(f"daily_tokens.{purse} needs to be at least {needed:,}")
+    for host, use in forecast.hosts.items():
+        needed = math.ceil(use["requests"] / MONTH_DAYS / STARTING_LEVEL / HOST_SHARES["health"])
+        if needed > settings.per_host.daily_requests:
+            found.append(f"per_host.daily_requests needs to be at least {needed:,}, for {host}")
+    return found
+
+
+async def _known_reference(home: Home, basis: Basis) -> Reference | None:
+    if basis.source:
+        return await load_given(home, basis, basis.source)
+    return saved_reference(home, basis)
+
+
+def _build(home: Home, recipe: Official) -> Spend:
+    path = recipe.candidates and beside_settings(home, recipe.candidates)
+    candidates = read_candidates(path) if path else None
+    return estimate_build(candidates, len(recipe.contrasts), recipe.probes, None, None).expected

@@ -1,0 +1,97 @@
+"""Work that goes on for months: each piece fails, backs off and reports on its own."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from chain.errors import NoRegistryError, WalletEmptyError, WrongCodeError
+from kbf.errors import InputError, InvalidDataError
+from node.cli.report import printable
+from node.daemon.quantities import HOUR, MINUTE
+from node.daemon.status import Condition, State, conditions
+from node.faults import explain_fault
+from node.home import Home
+
+Step = Callable[[], Awaitable[float]]
+"""Does what is due, and returns the seconds until it should be called again."""
+
+_STUCK_AFTER_SECONDS = 15 * MINUTE
+_NEEDS_A_PERSON = (InputError, InvalidDataError, WalletEmptyError, NoRegistryError, WrongCodeError)
+
+
+def backoff(first: float, failures: int, longest: float) -> float:
+    return min(first * float(2 ** min(failures, 30)), longest)
+
+
+class Loops:
+    def __init__(self, home: Home, log: Callable[[str], None]) -> None:
+        self.home = home
+        self.poll = min(home.settings.poll_every, HOUR)
+        self.stopping = False
+        self._log = log
+        self._alarms: dict[str, asyncio.Event] = {}
+        self._conditions = conditions(home)
+        self._reported: dict[str, Condition] = {}
+        self._unsaved: set[str] = set()
+
+    def log(self, message: str) -> None:
+        # The log may lie on the very disk that is full.
+        with suppress(OSError):
+            self._log(printable(message))
+
+    def report(self, name: str, state: State, detail: str, cause: str = "") -> None:
+        condition, before = Condition(state, detail, cause), self._reported.get(name)
+        if condition != before:
+            if state != "healthy" or (before and before.state != "healthy"):
+                self.log(f"{name} is {state}: {detail}" + f": {cause}" * bool(cause))
+            self._reported[name] = condition
+            self._unsaved.add(name)
+            with suppress(sqlite3.Error):
+                self.save_conditions()
+
+    def save_conditions(self) -> None:
+        for name in list(self._unsaved):
+            self._conditions[name] = self._reported[name]
+            self._unsaved.remove(name)
+
+    def wake(self, name: str) -> None:
+        """Cuts a rest short, but not the back-off after a failure."""
+        if alarm := self._alarms.get(name):
+            alarm.set()
+
+    def stop(self) -> None:
+        self.stopping = True
+        for alarm in self._alarms.values():
+            alarm.set()
+
+    async def repeat(self, name: str, step: Step, trouble: str, patience: int = 10) -> None:
+        """`trouble` describes a failure in public. The back-off grows to `patience` polls."""
+        alarm = self._alarms[name] = asyncio.Event()
+        failures, failing_since = 0, 0.0
+        while not self.stopping:
+            alarm.clear()
+            try:
+                rest = await step()
+                if failures and self._reported[name].detail == trouble:
+                    self.report(name, "healthy", "working again")
+                failures = 0
+            except Exception as error:
+                if self.stopping:
+                    return
+                failing_since = failing_since if failures else time.time()
+                lasting = time.time() - failing_since > _STUCK_AFTER_SECONDS
+                stuck = lasting or isinstance(error, _NEEDS_A_PERSON)
+                self.report(name, "stuck" if stuck else "waiting", trouble, explain_fault(error))
+                rest = backoff(self.poll, failures, patience * self.poll)
+                failures += 1
+            await self._rest(alarm, rest, wakeable=not failures)
+
+    async def _rest(self, alarm: asyncio.Event, seconds: float, wakeable: bool) -> None:
+        await asyncio.sleep(0)
+        with suppress(TimeoutError):
+            # A suspended machine's timers stand still, so the clock is read again now and then.
+            async with asyncio.timeout(min(seconds, 10 * MINUTE) if wakeable else seconds):
+                while not self.stopping and await alarm.wait() and not wakeable:
+                    alarm.clear()

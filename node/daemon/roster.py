@@ -1,0 +1,208 @@
+"""From `node.toml` to the list of endpoints to audit. Every mistake names its key."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kbf.endpoints.http import ENDPOINTS, HttpEndpoint
+from kbf.endpoints.target import target_of
+from kbf.errors import InputError, InvalidDataError
+from kbf.ipfs.kubo import Kubo
+from kbf.ipfs.sources import parse_source
+from kbf.names import model_key
+from kbf.reference.catalogue import find_in_catalogue
+from node.daemon.quantities import DAY, HOUR, MINUTE, NEVER
+from node.home import Home
+from node.publishing.staging import check_publishable
+from node.settings import Access, Genuine, Official, TargetSection
+
+_SERIES_SPAN = 7 * DAY
+_LONGEST_SERIES = 256
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Where one model's reference comes from. All its targets share it."""
+
+    model: str
+    source: str | None
+    """None when the node builds it."""
+    official: "Assignment | None"
+    recipe: Official | None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    identity: str
+    host: str
+    model: str
+    """The id to request."""
+    access: Access
+    every: float = NEVER
+    health_every: float = NEVER
+
+    @property
+    def series_size(self) -> int:
+        """A week's audits, so that a change of terms leaves few numbers unused."""
+        return max(1, min(int(_SERIES_SPAN / self.every), _LONGEST_SERIES))
+
+
+Roster = list[tuple[Basis, list[Assignment]]]
+"""Each basis with the endpoints that it serves, the official one among them."""
+
+
+def open_endpoint(access: Access, environment: Mapping[str, str]) -> HttpEndpoint:
+    # No default variable: with several providers, one's key would go to another.
+    key = environment.get(access.api_key_env or "")
+    return ENDPOINTS[access.protocol](
+        base_url=access.base_url, api_key=key, headers=access.headers, label=access.label
+    )
+
+
+async def read_roster(home: Home, *, need_keys: bool = True) -> Roster:
+    reader = _Reader(home, need_keys)
+    with reader.blaming("kubo_api"):
+        if home.settings.kubo_api:
+            Kubo(home.settings.kubo_api)
+    return await reader.read()
+
+
+def beside_settings(home: Home, path: str) -> Path:
+    return home.path / Path(path).expanduser()
+
+
+class _Reader:
+    def __init__(self, home: Home, need_keys: bool) -> None:
+        self._home = home
+        self._need_keys = need_keys
+        self._endpoints: dict[int, HttpEndpoint] = {}
+        self._officials: dict[str, tuple[str, str, Official]] = {}
+        self._sources: dict[str, tuple[str, str]] = {}
+        self._keys: dict[str, str] = {}
+
+    @contextmanager
+    def blaming(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, InvalidDataError) as error:
+            raise InputError(f"{self._home.settings_file}: {key}: {error}") from None
+
+    async def read(self) -> Roster:
+        settings = self._home.settings
+        wanted: list[tuple[str, str, TargetSection]] = []
+        for name, genuine in settings.models.items():
+            self._note_genuine(f"models.{name}", name, genuine)
+        for number, section in enumerate(settings.target, 1):
+            key = f"target[{number}]"
+            for name in self._models(key, section):
+                self._note_genuine(key, name, section)
+                wanted.append((key, name, section))
+        served: dict[str, tuple[Basis, list[Assignment]]] = {}
+        for key, name, section in wanted:
+            if model_key(name) not in served:
+                basis = await self._basis(key, name)
+                served[model_key(name)] = basis, [basis.official] if basis.official else []
+            _, members = served[model_key(name)]
+            assignment = await self._scheduled(key, name, section)
+            members[:] = [each for each in members if each.identity != assignment.identity]
+            members.append(assignment)
+        return list(served.values())
+
+    def _models(self, key: str, section: TargetSection) -> list[str]:
+        names = section.models or list(self._home.settings.models)
+        with self.blaming(f"{key}.model"):
+            if not names:
+                raise InputError("name the model here, or list models under [models]")
+        with self.blaming(f"{key}.reference"):
+            if section.reference and len(set(map(model_key, names))) > 1:
+                raise InputError("a reference is of one model; give each its own under [models]")
+        with self.blaming(f"{key}.ids"):
+            if strays := sorted(section.ids.keys() - names):
+                raise InputError(f"{strays[0]} is not among this target's models")
+        return names
+
+    def _note_genuine(self, key: str, name: str, genuine: Genuine) -> None:
+        if genuine.reference:
+            known_key, source = self._sources.setdefault(model_key(name), (key, genuine.reference))
+            with self.blaming(f"{key}.reference"):
+                if source != genuine.reference:
+                    raise InputError(f"{known_key} gives {name} another; a model has one")
+        if official := genuine.official:
+            known = self._officials.setdefault(model_key(name), (key, name, official))
+            with self.blaming(f"{key}.official"):
+                if known[2] != official:
+                    raise InputError(f"{known[0]} gives {name} another; name it once")
+
+    async def _basis(self, key: str, name: str) -> Basis:
+        source = official = recipe = None
+        if given := self._sources.get(model_key(name)):
+            with self.blaming(f"{given[0]}.reference"):
+                source = self._source(given[1])
+        if named := self._officials.get(model_key(name)):
+            place, name, recipe = named
+            official = await self._assignment(f"{place}.official", recipe.model or name, recipe)
+            with self.blaming(f"{place}.official.candidates"):
+                if (
+                    recipe.candidates
+                    and not beside_settings(self._home, recipe.candidates).exists()
+                ):
+                    raise InputError("there is no such file")
+        elif source is None:
+            with self.blaming(f"{key}.reference"):
+                try:
+                    source = find_in_catalogue(name).name
+                except InputError as error:
+                    raise InputError(f"give a reference or an official endpoint; {error}") from None
+        return Basis(name, source, official, recipe)
+
+    def _source(self, text: str) -> str:
+        if not isinstance(parse_source(text), Path):
+            return text.strip()
+        if (path := beside_settings(self._home, text.strip())).is_file():
+            return str(path.resolve())
+        try:
+            return find_in_catalogue(text).name
+        except InputError:
+            raise InputError(f"{path} is no file, nor a name in the catalogue") from None
+
+    async def _scheduled(self, key: str, name: str, section: TargetSection) -> Assignment:
+        settings = self._home.settings
+        assignment = await self._assignment(key, section.ids.get(name, name), section)
+        with self.blaming(key):
+            if earlier := self._keys.get(assignment.identity):
+                raise InputError(f"{earlier} already lists {assignment.identity}")
+        self._keys[assignment.identity] = key
+        every = section.every or settings.every
+        usual = min(max(every / 6, MINUTE), HOUR)
+        health_every = section.health_every or settings.health_every or usual
+        return replace(assignment, every=every, health_every=health_every)
+
+    async def _assignment(self, key: str, model: str, access: Access) -> Assignment:
+        if id(access) not in self._endpoints:
+            self._endpoints[id(access)] = await self._tried(key, access)
+        endpoint = self._endpoints[id(access)]
+        identity = target_of(endpoint, model, access.provider).identity
+        return Assignment(identity, endpoint.host, model, access)
+
+    async def _tried(self, key: str, access: Access) -> HttpEndpoint:
+        """Built up a key at a time, so that the one at fault is known."""
+        environment, variable = self._home.environment, access.api_key_env
+        with self.blaming(f"{key}.api_key_env"):
+            if self._need_keys and variable and not environment.get(variable, "").strip():
+                # People paste the key itself here.
+                shown = variable if variable.isupper() else "that it names"
+                raise InputError(f"the environment variable {shown} is not set")
+        given: dict[str, object] = {}
+        for field in ("base_url", "label", "headers", "api_key_env"):
+            if field in access.model_fields_set:
+                given[field] = getattr(access, field)
+                with self.blaming(f"{key}.{field}"):
+                    endpoint = open_endpoint(Access.model_validate(given), environment)
+                await endpoint.aclose()
+        with self.blaming(f"{key}.label"):
+            try:
+                check_publishable(endpoint.name)
+            except InputError:
+                raise InputError(f"{endpoint.host} is private, so needs a public name") from None
+        return endpoint

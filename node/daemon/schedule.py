@@ -1,0 +1,59 @@
+"""What the daemon remembers of one endpoint, and how each audit changes what comes next."""
+
+import math
+import random
+from dataclasses import dataclass, field, replace
+
+from kbf.records import Verdict
+from kbf.rules.base import Conclusion
+from kbf.rules.drift import Drift
+from node.daemon.spending import Purse
+
+_LONGEST_WAIT = 3
+
+
+def random_wait(mean: float) -> float:
+    """Exponential, so that no moment is safe for an endpoint, not even just after an audit."""
+    drawn = min(random.SystemRandom().expovariate(1), _LONGEST_WAIT)
+    return mean * drawn / (1 - math.exp(-_LONGEST_WAIT))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    interval: float = 0
+    """What `due` was drawn for."""
+    due: float = 0
+    reference_id: str | None = None
+    verdict: Verdict | None = None
+    """The newest SAME or DIFF on that reference."""
+    decided_at: float = 0
+    owed: Purse | None = None
+    """Set while an audit is due at once, to the purse that pays for it."""
+    repeating: bool = False
+    """Whether that audit is the second after a DIFF."""
+    deep: bool = False
+    """From a drift alarm until a deeper audit finds no DIFF, which a usual one would miss."""
+    drift: Drift = field(default_factory=Drift)
+
+    def with_reference(self, reference_id: str) -> "Schedule":
+        """A DIFF may have been the old reference's fault, so it is looked into again."""
+        owed: Purse | None = "audits" if self.verdict == "DIFF" else self.owed
+        return replace(self, reference_id=reference_id, verdict=None, owed=owed, repeating=False)
+
+    def after(self, conclusion: Conclusion, purse: Purse, now: float) -> "Schedule":
+        differs = conclusion.verdict == "DIFF"
+        drift = Drift() if self.deep else self.drift.after(conclusion)
+        alarm, repeat = drift.alarm and not differs, differs and not self.repeating
+        decided = conclusion.verdict != "UNDETERMINED"
+        return replace(
+            self,
+            verdict=conclusion.verdict if decided else self.verdict,
+            decided_at=now if decided else self.decided_at,
+            # News of a change is the node's own business, whoever prompted the audit.
+            owed=("audits" if self.verdict != "DIFF" or alarm else purse)
+            if repeat or alarm
+            else None,
+            repeating=repeat,
+            deep=alarm or (self.deep and differs),
+            drift=drift,
+        )
