@@ -51,6 +51,6 @@ async def main(endpoints: int, seed: str) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--endpoints", type=int, default=400, help="of each kind")
-    parser.add_argument("--seed", default="report")
+    parser.add_argument("--seed", default="published")
     options = parser.parse_args()
     sys.exit(asyncio.run(main(options.endpoints, options.seed)))

@@ -206,7 +206,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--audits", type=int, default=2000, help="in each cell")
     parser.add_argument("--domains", type=int, default=12)
-    parser.add_argument("--seed", default="report")
+    parser.add_argument("--seed", default="published")
     parser.add_argument("--plot", type=Path, help="an image file to draw")
     parser.add_argument("--replay", type=Path, nargs="*", default=[], help="real reference files")
     sys.exit(asyncio.run(main(parser.parse_args())))

@@ -15,9 +15,10 @@ class Routing(NamedTuple):
     threshold: float
 
     @classmethod
-    def of(cls, settings: RuleSettings) -> "Routing":
+    def of(cls, settings: RuleSettings, borrowed: bool) -> "Routing":
         if settings.share is None:
-            return cls(SEQUENTIAL.half, SEQUENTIAL.half_threshold)
+            goal = SEQUENTIAL.borrowed_half_threshold if borrowed else SEQUENTIAL.half_threshold
+            return cls(SEQUENTIAL.half, goal)
         return cls(min(settings.share, SEQUENTIAL.half), SEQUENTIAL.share_threshold)
 
     @property

@@ -108,7 +108,7 @@ def _ceilings(reference: Reference, settings: RuleSettings) -> tuple[int, int]:
     if settings.name == "fixed":
         probes = min(header.probe_count, settings.probes or FIXED.most_probes)
         return min(requests, probes, probes // size + len(header.domains)), probes
-    limit = Routing.of(settings).request_limit
+    limit = Routing.of(settings, header.borrowed).request_limit
     if settings.share:
         requests, probes = limit, limit * size
     else:

@@ -15,7 +15,8 @@ class Allowance(NamedTuple):
 class Sequential(NamedTuple):
     diff_threshold: float = 100.0
     shift_threshold: float = 20.0
-    half_threshold: float = 14.0
+    half_threshold: float = 17.0
+    borrowed_half_threshold: float = 14.0
     share_threshold: float = 50.0
     """The evidence that rules out a shift, a share of one half, and a share that was asked for."""
     request_cap: float = 16.0

@@ -53,7 +53,7 @@ class SequentialRule:
     def __init__(self, given: RuleInput) -> None:
         self._given = given
         self._calibration = Calibration(given.header)
-        self._routing = Routing.of(given.settings)
+        self._routing = Routing.of(given.settings, given.header.borrowed)
         self._unsent = islice(self._plan(), self._routing.request_limit)
         self._next = next(self._unsent, None)
         self._pending: deque[_Request] = deque()

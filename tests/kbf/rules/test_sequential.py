@@ -35,11 +35,11 @@ def verdicts(reference, answer, audits=300, **options):
 
 def test_a_flawless_endpoint_passes_in_two_rounds_and_is_told_what_that_rules_out():
     run = run_rule(BUILT, erring(0))
-    assert (run.verdict, len(run.batches)) == ("SAME", 5)
+    assert (run.verdict, len(run.batches)) == ("SAME", 6)
     assert "20 points" in run.conclusion.ruled_out
     assert "50% of requests" in run.conclusion.ruled_out
     trace = run.conclusion.trace
-    assert [step.same >= trace.same_threshold for step in trace.steps] == [False] * 4 + [True]
+    assert [step.same >= trace.same_threshold for step in trace.steps] == [False] * 5 + [True]
     assert Conclusion.from_json(run.conclusion.to_json(), "it") == run.conclusion
 
 
@@ -82,7 +82,7 @@ def test_false_accusations_stay_under_the_bound_at_the_edge_of_the_null():
     [
         pytest.param(erring(0.5), 300, 0, id="substitute"),
         pytest.param(erring(0.22), 285, 15, id="twenty points more"),
-        pytest.param(routing(0.5, erring(0.5), erring(0)), 275, 21, id="half the requests"),
+        pytest.param(routing(0.5, erring(0.5), erring(0)), 278, 17, id="half the requests"),
     ],
 )
 def test_substitutes_pass_no_more_often_than_a_same_says(answer, least_diff, most_same):
