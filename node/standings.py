@@ -14,6 +14,8 @@ from kbf.records import timestamp
 from node.store.reports import DECISIVE
 
 LIFETIME_SECONDS = 7 * 24 * 3600
+# Of the year 9999, where dates end.
+_LAST_SECOND = 253402300799
 
 Grade = Literal["consistent", "suspect", "different", "unknown"]
 
@@ -55,7 +57,7 @@ class Standing:
 
 def moment(seconds: float) -> str:
     # Half a millisecond keeps a time that was read from evidence from being rounded down.
-    return timestamp(datetime.fromtimestamp(seconds + 0.0005, UTC))
+    return timestamp(datetime.fromtimestamp(min(seconds + 0.0005, _LAST_SECOND), UTC))
 
 
 def standings(

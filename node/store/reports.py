@@ -1,4 +1,4 @@
-"""The index of verified evidence, each auditor's current votes, and who confirms or disputes whom."""
+"""The index of verified evidence, each auditor's current votes, and who disputes whom."""
 
 import sqlite3
 from dataclasses import astuple, dataclass, fields

@@ -80,11 +80,12 @@ def api_routes(home: Home, inspector: Inspector) -> list[web.RouteDef]:
 
 async def _answer(home: Home, operation: _Operation, request: web.Request) -> web.Response:
     reply = operation.answer(Reader(home), read_question(request, operation.question))
-    return tagged(request, (await reply if isawaitable(reply) else reply).model_dump_json(), _JSON)
+    answer = await reply if isawaitable(reply) else reply
+    return tagged(request, answer.model_dump_json(by_alias=True), _JSON)
 
 
 def _openapi(operations: Sequence[_Operation]) -> dict[str, object]:
-    replies = [shapes.Problem, *(each.reply for each in operations)]
+    replies: list[type[shapes.Shape]] = [shapes.Problem, *(each.reply for each in operations)]
     _, schemas = models_json_schema([(r, "serialization") for r in replies], ref_template=_SCHEMA)
     return {
         "openapi": "3.1.0",

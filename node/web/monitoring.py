@@ -1,7 +1,7 @@
 """Prometheus metrics and the health route."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 
 from aiohttp import web
@@ -9,13 +9,27 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from node.daemon.status import node_status, worst
 from node.home import Home
 from node.web.questions import StandingsQuestion
 from node.web.reader import Reader
 
 
 def monitoring_routes(home: Home) -> list[web.RouteDef]:
-    return [web.get("/metrics", partial(_metrics, home))]
+    return [
+        web.get("/metrics", partial(_metrics, home)),
+        web.get("/health", partial(_health, home)),
+    ]
+
+
+async def _health(home: Home, _: web.Request) -> web.Response:
+    """One stuck target is no reason to take a node out of service, so only the daemon sets 503."""
+    parts = node_status(home)
+    return web.json_response(
+        {"state": worst(parts), "parts": [asdict(part) for part in parts]},
+        status=503 if worst(part for part in parts if part.name == "daemon") == "stuck" else 200,
+        headers={"Cache-Control": "no-store"},
+    )
 
 
 async def _metrics(home: Home, _: web.Request) -> web.Response:
@@ -32,6 +46,11 @@ class _Gauges(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         reader = Reader(self.home)
         standings, totals = reader.standings(StandingsQuestion()).standings, reader.totals()
+        yield _gauge(
+            "kbf_part_state(part, state)",
+            "Always 1; the label says whether that part of the node is healthy, waiting or stuck",
+            {(part.name, part.state): 1 for part in node_status(self.home)},
+        )
         yield _gauge(
             "kbf_standing(model, endpoint, standing)",
             "Always 1; the label gives the standing",

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kbf.names import model_key
 from node.describing import ago
 from node.home import Home
+from node.standings import standings
 from node.web import plots
 from node.web.inspector import Inspector
 from node.web.questions import (
@@ -90,7 +91,7 @@ class Pages:
 
     async def _overview(self, request: web.Request) -> web.Response:
         question, reader = _read(request, OverviewQuestion), Reader(self._home)
-        everything = reader.standings(StandingsQuestion()).standings
+        everything = standings(self._home.database, self._home.trusted())
         words = (question.search or "").casefold().split()
         found = [
             each
@@ -102,7 +103,7 @@ class Pages:
         recent = partial(AuditsQuestion, trusted=True, limit=_SPARK_LENGTH)
         rows = [
             (each, reader.audits(recent(model=each.model, endpoint=each.endpoint)).audits)
-            for each in found[question.offset : end]
+            for each in reader.with_health(found[question.offset : end])
         ]
         return self._page(
             request,
@@ -141,7 +142,7 @@ class Pages:
             model=model,
             standing=standing,
             votes=[reader.report(cid) for cid in standing.cids] if standing else [],
-            health=reader.health(question.endpoint),
+            health=reader.health([question.endpoint]).get(question.endpoint),
             trusted=trusted,
             strangers=strangers,
             companions=companions,

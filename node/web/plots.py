@@ -1,7 +1,7 @@
 """Where things go in a plot, in per cent of its width and height, so that it fits any screen."""
 
 from collections.abc import Sequence
-from math import ceil, floor, log10
+from math import ceil, floor, log10, sqrt
 from typing import NamedTuple
 
 from kbf.rules.base import Step, Trace
@@ -50,20 +50,27 @@ class Race(NamedTuple):
     numbers: list[Tick]
 
 
-def history(reports: Sequence[Report], least_top: float = 0.2) -> History:
-    """Oldest first and evenly spaced. Each audit has its own band, which narrows with its size."""
+def history(reports: Sequence[Report], small: bool = False) -> History:
+    """Oldest first and evenly spaced. Each audit has its own band, which narrows with its size.
+
+    Small plots share one square-root scale, which leaves the band room to be seen.
+    """
     rated = [
         (report, (report.mismatches or 0) / report.scored, report.honest_limit or 0)
         for report in sorted(reports, key=lambda report: report.ran_at)
         if report.scored and not report.retracted
     ]
     highest = max((max(rate, limit) for _, rate, limit in rated), default=0)
-    top = min(1, max(least_top, ceil(highest * 5.25) / 5))
+    top = min(1, floor(highest * 5 + 1) / 5)
+
+    def y(rate: float) -> float:
+        return _height(0.14 + 0.76 * sqrt(rate) if small else rate / top)
+
     dots, band, width = [], [], 100 / max(len(rated), 1)
     for place, (report, rate, limit) in enumerate(rated):
-        dots.append(Dot(round((place + 0.5) * width, 2), _height(rate / top), report))
-        band += [f"{edge * width:.2f},{_height(limit / top)}" for edge in (place, place + 1)]
-    ticks = [Tick(_height(part / 4), f"{top * part / 4:.0%}") for part in range(5)]
+        dots.append(Dot(round((place + 0.5) * width, 2), y(rate), report))
+        band += [f"{edge * width:.2f},{y(limit)}" for edge in (place, place + 1)]
+    ticks = [Tick(y(top * part / 4), f"{top * part / 4:.0%}") for part in range(5)]
     return History(dots, " ".join(band), ticks)
 
 

@@ -4,13 +4,13 @@ import json
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from kbf.names import model_key
 from kbf.rules.calibration import honest_limit
 from node.home import Home
 from node.ledger.conduct import Conduct
-from node.standings import LIFETIME_SECONDS, standings
+from node.standings import LIFETIME_SECONDS, Standing, standings
 from node.store.notes import Notes
 from node.web import shapes
 from node.web.questions import AuditorsQuestion, AuditsQuestion, RecordsQuestion, StandingsQuestion
@@ -30,6 +30,15 @@ class Reader:
     def standings(self, question: StandingsQuestion) -> shapes.Standings:
         subject = question.model and model_key(question.model)
         found = [
+            each
+            for each in standings(self._home.database, self._trusted, subject)
+            if question.endpoint in (None, each.endpoint, each.endpoint.partition(" ")[0])
+        ]
+        return shapes.Standings(standings=self.with_health(found))
+
+    def with_health(self, found: Sequence[Standing]) -> list[shapes.Standing]:
+        health = self.health({each.endpoint for each in found})
+        return [
             shapes.Standing(
                 model=each.model,
                 endpoint=each.endpoint,
@@ -37,25 +46,25 @@ class Reader:
                 as_of=each.as_of,
                 expires_at=each.as_of + LIFETIME_SECONDS,
                 cids=list(each.cids),
-                health=self.health(each.endpoint),
+                health=health.get(each.endpoint),
             )
-            for each in standings(self._home.database, self._trusted, subject)
-            if question.endpoint in (None, each.endpoint, each.endpoint.partition(" ")[0])
+            for each in found
         ]
-        return shapes.Standings(standings=found)
 
-    def health(self, endpoint: str) -> shapes.Health | None:
+    def health(self, endpoints: Iterable[str]) -> dict[str, shapes.Health]:
         # Health knows only the model id requested, which may not be the reference's model.
-        for cid, headline, ran_at in self._rows(
-            "SELECT cid, headline, ran_at FROM reports WHERE endpoint = :endpoint"
-            f" AND kind = 'health' AND ran_at > :oldest AND auditor IN {_TRUSTED}"
-            " AND NOT retracted ORDER BY ran_at DESC LIMIT 1",
-            endpoint=endpoint,
+        rows = self._rows(
+            "SELECT endpoint, cid, headline, ran_at FROM json_each(:endpoints) AS wanted"
+            " CROSS JOIN reports ON reports.rowid = (SELECT rowid FROM reports"
+            " WHERE endpoint = wanted.value AND kind = 'health' AND ran_at > :oldest"
+            f" AND auditor IN {_TRUSTED} AND NOT retracted ORDER BY ran_at DESC LIMIT 1)",
+            endpoints=json.dumps(list(endpoints)),
             oldest=time.time() - _HEALTH_SECONDS,
-        ):
-            up = headline.startswith("up")
-            return shapes.Health(cid=cid, up=up, headline=headline, as_of=ran_at)
-        return None
+        )
+        return {
+            endpoint: shapes.Health(cid=cid, up=words.startswith("up"), headline=words, as_of=when)
+            for endpoint, cid, words, when in rows
+        }
 
     def audits(self, question: AuditsQuestion) -> shapes.Reports:
         subject = question.model and model_key(question.model)

@@ -1,5 +1,6 @@
 """The node's read-only HTTP side."""
 
+import gc
 import logging
 import os
 import sqlite3
@@ -40,10 +41,13 @@ async def serving(home: Home, host: str, port: int) -> AsyncIterator[str]:
         app.add_routes([*api_routes(home, inspector), *monitoring_routes(home), *pages.routes()])
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, handler_cancellation=True)
         await runner.setup()
+        # Left unfrozen, all that imports made is swept now and then, which stalls a request.
+        gc.freeze()
         try:
             inspector.base_url = await _listen(runner, host, port)
             yield inspector.base_url
         finally:
+            gc.unfreeze()
             await runner.cleanup()
 
 

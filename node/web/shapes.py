@@ -20,7 +20,6 @@ class Shape(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
-        serialize_by_alias=True,
         use_attribute_docstrings=True,
     )
 

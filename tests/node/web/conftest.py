@@ -1,0 +1,61 @@
+import os
+import shutil
+
+import httpx
+import pytest
+from playwright.async_api import async_playwright
+
+from node.home import Home
+from node.web.server import serving
+from tests.node.web.world import COLLEAGUE, FRIEND, ME
+
+QUIET_BROWSER = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def home(tmp_path):
+    (tmp_path / "node.toml").write_text(f"trust = {[FRIEND.address, COLLEAGUE.address]}")
+    return Home(
+        {"KBF_HOME": str(tmp_path), "KBF_PRIVATE_KEY": ME.secret.hex(), "KBF_IPFS_GATEWAYS": ""}
+    )
+
+
+@pytest.fixture
+async def url(home):
+    async with serving(home, "127.0.0.1", 0) as base_url:
+        yield base_url
+
+
+@pytest.fixture
+async def client(url):
+    async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def page(url):
+    """Fails its test if a page broke its security policy, or turned to another server."""
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = os.environ.get("KBF_CHROMIUM_PROGRAM") or next(
+        filter(None, map(shutil.which, names)), None
+    )
+    if not program:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("no browser: put chromium on PATH, or name it in KBF_CHROMIUM_PROGRAM")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER)
+        opened = await browser.new_page(base_url=url)
+        complaints, requests = [], []
+        opened.on("console", lambda message: complaints.append(message.text))
+        opened.on("request", lambda request: requests.append(request.url))
+        yield opened
+        await browser.close()
+    assert complaints == []
+    assert [address for address in requests if not address.startswith(f"{url}/")] == []

@@ -1,0 +1,220 @@
+"""The dashboard, in a real browser."""
+
+import re
+from urllib.parse import urlencode
+
+import pytest
+
+from kbf.audit.run import audit_endpoint
+from kbf.companions.behaviour import compare_behaviour, sample_baseline
+from kbf.companions.health import check_health
+from kbf.reference.document import assemble_reference
+from kbf.rules.base import RuleSettings
+from kbf.simulator.endpoint import InProcessEndpoint
+from kbf.simulator.models import TableModel
+from kbf.simulator.provider import SimulatedProvider
+from node.ledger.conduct import Conduct
+from node.store.notes import Notes
+from tests.node.web.world import (
+    ENDPOINT,
+    FRIEND,
+    MARKUP,
+    ME,
+    MODEL,
+    STRANGER,
+    index,
+    index_health,
+    keep,
+    record,
+    summary,
+)
+from tests.support.audits import audit_of, genuine, provider_of, substitute, usual_reference
+
+HISTORY = "/endpoint?" + urlencode({"endpoint": ENDPOINT})
+
+
+async def text(page, selector="main"):
+    return " ".join((await page.inner_text(selector)).split())
+
+
+async def rows(page, selector="tbody tr"):
+    return [" ".join(row.split()) for row in await page.locator(selector).all_inner_texts()]
+
+
+async def middle(page, selector):
+    box = await page.locator(selector).last.bounding_box()
+    return box["y"] + box["height"] / 2
+
+
+async def test_from_a_standing_to_the_probes_behind_it(home, page):
+    keep(home, await audit_of(genuine(), signer=ME))
+    first = keep(home, result := await audit_of(substitute(), signer=ME))
+    keep(home, await audit_of(substitute(), signer=FRIEND, rechecks=first))
+    keep(home, await audit_of(genuine(), signer=STRANGER, rechecks=first))
+    index(home, "DIFF", STRANGER, endpoint="accused model")
+    index_health(home, True)
+
+    await page.goto("/")
+    [row] = await rows(page)
+    assert re.fullmatch(r"relay Different .* Up 412 ms just now", row)
+
+    await page.click("a.place")
+    assert await page.locator("#history .plot .mark").count() == 4
+    assert await page.locator("#history .plot .hollow").count() == 1
+    band = await page.locator("#history polygon").bounding_box()
+    assert await middle(page, "#history .plot .bad") < band["y"]
+    assert await middle(page, "#history .plot .good") > band["y"]
+
+    await page.click(f"#history a[href$='{first}'] .mark")
+    assert await text(page, "h1") == f"DIFF {ENDPOINT}"
+    steps = len(result.evaluation.trace.steps)
+    assert await page.locator("#trace .plot .mark.bad").count() == steps
+    threshold = await middle(page, "#trace .bad .threshold")
+    assert await middle(page, "#trace .plot .mark.bad") <= threshold + 1
+    assert await middle(page, "#trace .plot .mark.good") > await middle(page, "#trace .axis")
+    batch = result.findings.batches[0]
+    probe = result.reference.probes[batch.probes[0]]
+    expected = f"{probe.question} {probe.answer:g} {batch.answers[0]:g} mismatch"
+    assert (await rows(page, "#probes tr.mismatch"))[0] == expected
+    trusted, stranger = await rows(page, "#rechecks tbody tr")
+    assert "Confirms it" in trusted
+    assert re.search("Disputes it.* not trusted", stranger)
+    assert f"kbf verify ipfs://{first}" in await text(page, "#checks")
+    assert "DIFF describes behaviour, not intent" in await text(page)
+
+
+async def test_searching_filtering_and_paging(home, page):
+    await page.goto("/")
+    assert "No standings yet" in await text(page)
+    for number in range(60):
+        index(home, "DIFF" if number == 7 else "SAME", endpoint=f"relay-{number:02} {MODEL}")
+    await page.reload()
+    await page.click("text=More endpoints")
+    assert (await rows(page))[0].startswith("relay-25 ")
+    await page.click(".tile:has-text('Suspect')")
+    assert [row.split()[0] for row in await rows(page)] == ["relay-07"]
+    await page.fill("input", "LARGE relay-3")
+    async with page.expect_navigation():
+        await page.press("input", "Enter")
+    assert len(await rows(page)) == 10
+
+    await page.goto("/audits?from=a-newsletter")
+    await page.click(".filters >> text=SAME")
+    await page.click("text=Older")
+    assert len(await rows(page)) == 9
+
+
+async def test_strangers_disputes_and_unverified_records_are_marked(home, page):
+    invented = index(home, "DIFF", STRANGER)
+    await page.goto(HISTORY)
+    assert "Unknown No trusted auditor" in await text(page, ".summary")
+    index(home, "SAME", ME, rechecks=invented)
+    await page.goto(f"/audits/{invented}")
+    assert "does not trust its auditor" in await text(page)
+    assert "reached the opposite verdict" in await text(page)
+
+    record(home, summary("DIFF", STRANGER), "invalid", "the replies give SAME")
+    Notes(home.database, "conduct", Conduct)[STRANGER.address] = Conduct(5, 2, 1, 0)
+    await page.goto("/auditors")
+    assert (await rows(page))[-1].endswith(
+        "not trusted 1 1 DIFF 0 by trusted 1 by trusted"
+        " 2 1 of 5 series abandoned 1 invalid 0 pending"
+    )
+    await page.click("text=1 invalid")
+    await page.click("td a[href^='/audits/']")
+    assert await text(page, "h1") == "Invalid Not verified"
+    assert "the replies give SAME" in await text(page)
+
+
+async def test_other_rules_and_companion_reports(home, page):
+    fixed = await audit_of(genuine(), rule=RuleSettings(name="fixed", probes=60))
+    await page.goto(f"/audits/{keep(home, fixed)}")
+    assert await page.locator("#trace").count() == 0
+    assert await page.locator("#probes tr.match").count() == 60
+
+    long = await audit_of(genuine(), rule=RuleSettings(share=0.03))
+    await page.goto(f"/audits/{keep(home, long)}")
+    assert f"first 100 of {len(long.findings.batches)} requests" in await text(page, "#probes")
+    assert await page.locator("#trace .asked").count() == len(long.evaluation.trace.steps)
+
+    asking = {"endpoint": InProcessEndpoint(provider_of(genuine())), "model": MODEL}
+    await page.goto(f"/audits/{keep(home, await check_health(**asking))}")
+    assert [row.split()[:2] for row in await rows(page)] == [["exact", "200"]] * 3
+    baseline = await sample_baseline(**asking)
+    await page.goto(f"/audits/{keep(home, baseline)}")
+    assert "Baseline report" in await text(page)
+    behaviour = await compare_behaviour(**asking, baseline=baseline.data)
+    await page.goto(f"/audits/{keep(home, behaviour)}")
+    assert len(await rows(page, "#categories tbody tr")) == 5
+    await page.click("h1 a")
+    assert len(await rows(page)) == 3
+
+
+async def awkward_pages(home, name):
+    """Every page, with `name` wherever an auditor chooses the text."""
+    usual = usual_reference()
+    probes = [
+        probe.model_copy(update={"domain": name, "question": f"{name} {probe.question}"})
+        for probe in usual.probes
+    ]
+    settings = {"origin": usual.header.origin, "request": usual.header.request, "borrowed": False}
+    reference = assemble_reference(probes, model=name, **settings)
+    model = TableModel(name, {probe.question: probe.answer for probe in probes})
+    endpoint = InProcessEndpoint(SimulatedProvider({name: model}), name=name)
+    audit = await audit_endpoint(endpoint=endpoint, reference=reference, signer=FRIEND)
+    cid, identity = keep(home, audit), audit.plan.terms.target.identity
+    health = keep(home, await check_health(endpoint=endpoint, model=name, signer=FRIEND))
+    index(home, "UNDETERMINED", STRANGER, model=name, endpoint=identity, rechecks=cid)
+    invalid = record(home, summary(by=STRANGER), "invalid", name)
+    query = urlencode({"endpoint": identity, "model": name})
+    return [
+        "/?" + urlencode({"search": name}),
+        f"/endpoint?{query}",
+        f"/audits?{query}",
+        "/records",
+        *(f"/audits/{each}" for each in (cid, health, invalid)),
+    ]
+
+
+async def test_others_text_stays_text(home, page):
+    for path in await awkward_pages(home, MARKUP):
+        await page.goto(path)
+        assert MARKUP in await text(page), path
+        assert await page.locator("script, #x").count() == 0, path
+    await page.goto("/")
+    await page.click("a.place")
+    assert await text(page, "h1") == f"{MARKUP} {MARKUP}"
+    await page.click("#history a .mark")
+    command = await text(page, ".command")
+    assert re.fullmatch(r"kbf verify ipfs://\w+ --ipfs-gateway http://[\d.:]+", command)
+
+
+@pytest.mark.parametrize("width", [375, 960])
+async def test_no_text_runs_off_the_screen(home, page, width):
+    await page.set_viewport_size({"width": width, "height": 700})
+    for path in [*await awkward_pages(home, "w" * 200), "/auditors"]:
+        await page.goto(path)
+        overhanging = await page.evaluate(
+            "[...document.querySelectorAll('body *')]"
+            ".filter(each => each.getBoundingClientRect().right > innerWidth)"
+            ".map(each => each.outerHTML.slice(0, 80))"
+        )
+        assert overhanging == [], path
+
+
+async def test_text_is_legible_in_light_and_dark(home, page):
+    async def luminance(selector, part):
+        colour = await page.eval_on_selector(selector, f"each => getComputedStyle(each).{part}")
+        shares = [int(value) / 255 for value in re.findall(r"\d+", colour)]
+        red, green, blue = (((share + 0.055) / 1.055) ** 2.4 for share in shares)
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
+
+    index(home)
+    await page.goto("/")
+    for scheme in ("light", "dark"):
+        await page.emulate_media(color_scheme=scheme)
+        ground = await luminance("body", "backgroundColor")
+        assert (ground > 0.5) == (scheme == "light")
+        for selector in ("h1", ".quiet", ".good", ".warn", ".bad", ".lead a"):
+            ink = await luminance(selector, "color")
+            assert max(ink / ground, ground / ink) >= 4.5, (scheme, selector)

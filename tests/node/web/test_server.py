@@ -1,0 +1,119 @@
+import sqlite3
+import time
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from kbf.errors import InputError
+from node.daemon.status import Condition, conditions, heartbeat
+from node.publishing.staging import stage
+from node.web.server import serving
+from tests.node.web.world import (
+    ENDPOINT,
+    MARKUP,
+    ME,
+    MODEL,
+    STRANGER,
+    index,
+    index_health,
+    record,
+    summary,
+)
+from tests.support.audits import audit_of, genuine, usual_reference
+
+PAGES = ("/", "/audits", "/auditors", "/records")
+CALLS = ("/v1/standings", "/v1/audits", "/v1/auditors", "/v1/records", "/metrics", "/health")
+
+
+async def test_a_taken_port_is_named(home, url):
+    port = int(url.rpartition(":")[2])
+    with pytest.raises(InputError, match=f"cannot listen on 127.0.0.1:{port}: Address already"):
+        async with serving(home, "127.0.0.1", port):
+            pass
+
+
+async def test_serving_writes_nothing_and_always_sets_its_policy(home, client):
+    cid = stage(home, (await audit_of(genuine(), signer=ME)).data)
+    written = home.database.total_changes
+    for path in (*PAGES, *CALLS, f"/audits/{cid}", f"/ipfs/{cid}?format=car", "/absent"):
+        response = await client.get(path)
+        assert response.headers["Content-Security-Policy"].startswith("default-src 'none';")
+        assert "unsafe" not in response.headers["Content-Security-Policy"]
+        assert (await client.post(path)).status_code == (404 if path == "/absent" else 405)
+    assert home.database.total_changes == written
+
+
+async def test_secrets_are_never_served(home, client):
+    reference = usual_reference(sealed=True)
+    result = await audit_of(genuine(), signer=ME, reference=reference)
+    cid, series_secret = stage(home, result.data, reference), bytes(range(32))
+    home.database.execute(
+        "INSERT INTO series (commitment, auditor, terms_id, secret, size, chain_id, registry)"
+        " VALUES (x'01', ?, 'terms', ?, 8, 1, 'registry')",
+        (ME.address, series_secret),
+    )
+    details = (f"/audits/{cid}", f"/v1/audits/{cid}", f"/ipfs/{cid}?format=car")
+    served = "".join([(await client.get(path)).text for path in (*PAGES, *CALLS, *details)])
+    shown = {n for n, probe in enumerate(reference.probes) if probe.question in served}
+    assert shown == {each.index for each in result.evidence.probes}
+    assert len(shown) < len(reference.probes)
+    assert ME.secret.hex() not in served
+    assert series_secret.hex() not in served
+    for path in (f"/ipfs/{reference.cid}?format=raw", f"/audits/{reference.cid}", "/static/key"):
+        assert (await client.get(path)).status_code == 404
+
+
+async def test_metrics(home, client):
+    async def samples():
+        families = text_string_to_metric_families((await client.get("/metrics")).text)
+        return {
+            (sample.name, *sample.labels.values()): sample.value
+            for family in families
+            for sample in family.samples
+        }
+
+    index(home, "DIFF")
+    index(home, endpoint=MARKUP)
+    index_health(home, False)
+    before = await samples()
+    assert before["kbf_standing", ENDPOINT, MODEL, "suspect"] == 1
+    assert before["kbf_standing", MARKUP, MODEL, "consistent"] == 1
+    assert before["kbf_endpoint_up", ENDPOINT] == 0
+    assert before["kbf_part_state", "daemon", "stuck"] == 1
+    index(home, "DIFF", STRANGER, endpoint="a stranger's choice")
+    record(home, summary(), "pending")
+    assert await samples() == before | {("kbf_audits", "DIFF"): 2, ("kbf_records", "pending"): 1}
+
+
+async def test_health_fails_with_the_daemon_and_keeps_causes_private(home, client):
+    assert (await client.get("/health")).status_code == 503
+    heartbeat(home)["at"] = time.time()
+    assert (await client.get("/health")).json()["state"] == "healthy"
+    conditions(home)["targets: relay"] = Condition("stuck", "refused", "by a private host")
+    response = await client.get("/health")
+    assert (response.status_code, response.json()["state"]) == (200, "stuck")
+    assert "relay" not in response.text
+    assert "private" not in response.text
+
+
+async def test_a_failing_database_is_explained_and_outlived(home, client):
+    home.database.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)
+    for path in (*PAGES, *CALLS):
+        response = await client.get(path)
+        assert (response.status_code, "database cannot be used" in response.text) == (503, True)
+    home.database.set_authorizer(None)
+    assert (await client.get("/")).status_code == 200
+
+
+@pytest.mark.parametrize("ran_at", [-62135596800.0, 253402300799.999])
+async def test_the_farthest_dates_that_evidence_can_state_break_no_page(home, client, ran_at):
+    cid = index(home, ran_at=ran_at)
+    for path in (*PAGES, *CALLS[:-1], f"/audits/{cid}", f"/endpoint?endpoint={ENDPOINT}"):
+        assert (await client.get(path)).status_code == 200, path
+
+
+async def test_the_banner_is_on_every_page(home, client):
+    assert "banner" not in (await client.get("/")).text
+    home.environment["KBF_BANNER"] = "All <simulated>"
+    for path in (*PAGES, "/absent"):
+        assert "All &lt;simulated&gt;" in (await client.get(path)).text
