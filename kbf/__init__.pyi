@@ -2,6 +2,10 @@ from .asking.spending import Limits as Limits
 from .asking.spending import Prices as Prices
 from .audit.run import AuditResult as AuditResult
 from .audit.run import audit_endpoint as audit_endpoint
+from .building.build import build_reference as build_reference
+from .companions.behaviour import compare_behaviour as compare_behaviour
+from .companions.behaviour import sample_baseline as sample_baseline
+from .companions.health import check_health as check_health
 from .endpoints.base import ModelEndpoint as ModelEndpoint
 from .endpoints.base import RawReply as RawReply
 from .endpoints.base import TransportError as TransportError
@@ -22,3 +26,4 @@ from .reference.document import Reference as Reference
 from .reference.loading import load_reference as load_reference
 from .rules.base import RuleSettings as RuleSettings
 from .signing import Signer as Signer
+from .weights.fingerprint import fingerprint_weights as fingerprint_weights

@@ -3,6 +3,7 @@
 import time
 from datetime import datetime
 
+from kbf.asking.asker import Halt
 from kbf.asking.spending import CEILING_EXPLANATIONS, Usage
 from kbf.audit.conditions import CONDITION_EXPLANATIONS
 from kbf.audit.procedure import Findings
@@ -64,8 +65,7 @@ def caveats(findings: Findings, header: Header) -> list[str]:
     """What to weigh before acting on the verdict."""
     found = [f"Conditions differ: {CONDITION_EXPLANATIONS[each]}." for each in findings.conditions]
     if halt := findings.stopped_by:
-        causes = dict[str, str]([*CEILING_EXPLANATIONS.items(), *EXPLANATIONS.items()])
-        found.insert(0, f"Cut short: {causes[halt]}.")
+        found.insert(0, f"Cut short: {why_stopped(halt)}.")
     if header.borrowed:
         found.append("The calibration is borrowed: the self-test used its authors' prompts.")
     if findings.evaluation.verdict == "DIFF":
@@ -83,6 +83,10 @@ def caveats(findings: Findings, header: Header) -> list[str]:
             else "The probes count as public, so an endpoint could look them up.",
         ]
     return found
+
+
+def why_stopped(halt: Halt) -> str:
+    return dict[str, str]([*CEILING_EXPLANATIONS.items(), *EXPLANATIONS.items()])[halt]
 
 
 def bearing(original: object, recheck: object) -> str:

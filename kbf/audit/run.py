@@ -4,10 +4,9 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Collection, MutableMapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from kbf.asking.asker import RetryPolicy
-from kbf.asking.exchange import Exchange, Outcome
+from kbf.asking.exchange import Outcome
 from kbf.asking.live import Runner
 from kbf.asking.spending import Limits
 from kbf.asking.switches import Switches
@@ -19,8 +18,7 @@ from kbf.audit.series import opened_seed
 from kbf.endpoints.base import ModelEndpoint
 from kbf.endpoints.target import Target, target_of
 from kbf.errors import InputError
-from kbf.evidence.envelope import EVIDENCE_FORMAT, sign_evidence
-from kbf.ipfs.unixfs import file_cid
+from kbf.evidence.envelope import Signed, envelope_fields
 from kbf.records import timestamp
 from kbf.reference.document import Reference
 from kbf.reference.header import Header
@@ -33,51 +31,20 @@ Memory = MutableMapping[str, Switches]
 
 
 @dataclass(frozen=True)
-class AuditResult:
-    plan: Plan
-    findings: Findings
+class AuditResult(Signed[AuditEvidence]):
     reference: Reference = field(repr=False)
-    _asked: Collection[int] = field(repr=False)
-    _exchanges: list[Exchange] = field(repr=False)
-    _times: tuple[str, str] = field(repr=False)
-    _signer: Signer | None = field(repr=False)
+
+    @property
+    def plan(self) -> Plan:
+        return self.evidence.plan
+
+    @property
+    def findings(self) -> Findings:
+        return self.evidence.result
 
     @property
     def evaluation(self) -> Conclusion:
         return self.findings.evaluation
-
-    @cached_property
-    def evidence(self) -> AuditEvidence:
-        """The record that `data` holds, without its signature."""
-        reference, asked = self.reference, sorted(self._asked)
-        return AuditEvidence(
-            format=EVIDENCE_FORMAT,
-            kind="audit",
-            protocol=audit_protocol(),
-            auditor=self._identity.address,
-            started_at=self._times[0],
-            completed_at=self._times[1],
-            plan=self.plan,
-            reference=reference.signed,
-            reference_cid=None if reference.header.sealed else reference.cid,
-            probes=[RevealedProbe(index=index, probe=reference.probes[index]) for index in asked],
-            probe_proof=[node.hex() for node in reference.tree.prove(asked)],
-            exchanges=self._exchanges,
-            result=self.findings,
-        )
-
-    @cached_property
-    def data(self) -> bytes:
-        """The signed evidence, exactly as it is written and published."""
-        return sign_evidence(self.evidence, self._identity)
-
-    @cached_property
-    def cid(self) -> str:
-        return str(file_cid(self.data))
-
-    @cached_property
-    def _identity(self) -> Signer:
-        return self._signer or Signer()
 
 
 async def audit_endpoint(
@@ -142,8 +109,19 @@ async def audit_endpoint(
         memory[memory_key(target)] = switches
     if not _worth_keeping(findings, runner):
         raise await runner.silence_error(target.model, findings.stopped_by)
-    times = (started_at, max(started_at, timestamp()))
-    return AuditResult(plan, findings, reference, asked, runner.exchanges, times, signer)
+    signer = signer or Signer()
+    evidence = AuditEvidence(
+        **envelope_fields(audit_protocol(), signer, started_at),
+        kind="audit",
+        plan=plan,
+        reference=reference.signed,
+        reference_cid=None if reference.header.sealed else reference.cid,
+        probes=[RevealedProbe(index=n, probe=reference.probes[n]) for n in sorted(asked)],
+        probe_proof=[node.hex() for node in reference.tree.prove(asked)],
+        exchanges=runner.exchanges,
+        result=findings,
+    )
+    return AuditResult(evidence, signer, reference)
 
 
 def memory_key(target: Target) -> str:

@@ -43,7 +43,9 @@ class Signed(Generic[Kind]):
     @cached_property
     def data(self) -> bytes:
         """The signed evidence, exactly as it is written and published."""
-        return sign_evidence(self.evidence, self._signer)
+        members = canonical_members(self.evidence.to_json())
+        signature = self._signer.sign(signed_statement(members))
+        return join_members({**members, "signature": canonical_bytes(signature)})
 
     @cached_property
     def cid(self) -> str:
@@ -59,13 +61,6 @@ def envelope_fields(protocol: ProtocolStamp, signer: Signer, started_at: str) ->
         "started_at": started_at,
         "completed_at": max(started_at, timestamp()),
     }
-
-
-def sign_evidence(evidence: Envelope, signer: Signer) -> bytes:
-    """The bytes that get written and published."""
-    members = canonical_members(evidence.to_json())
-    signature = signer.sign(signed_statement(members))
-    return join_members({**members, "signature": canonical_bytes(signature)})
 
 
 def canonical_members(document: Mapping[str, Any]) -> dict[str, bytes]:

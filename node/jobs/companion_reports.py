@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-from kbf.asking.asker import Halt
-from kbf.asking.spending import CEILING_EXPLANATIONS, Usage
+from kbf.asking.spending import Usage
 from kbf.companions.behaviour_evidence import BehaviourEvidence
 from kbf.companions.comparison import Likeness
 from kbf.companions.health import HealthResult
 from kbf.companions.health_evidence import Sample
-from kbf.endpoints.failures import EXPLANATIONS
 from kbf.endpoints.target import Target
 from node.cli.report import EXIT_ERROR, Report, table
-from node.describing import describe_usage
+from node.describing import describe_usage, why_stopped
 
 _TRAITS = {
     "model_id": "model id",
@@ -122,9 +120,3 @@ def dry_run_report(runs: Sequence[tuple[Target, int, Usage]]) -> Report:
         lines.append("For the cost, give --input-price and --output-price.")
     requests = sum(requests for _, requests, _ in runs)
     return Report({"dryRun": True, "requests": requests, "usage": total.to_json()}, lines)
-
-
-def why_stopped(halt: Halt) -> str:
-    return next(
-        words for name, words in (EXPLANATIONS | CEILING_EXPLANATIONS).items() if name == halt
-    )

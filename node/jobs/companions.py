@@ -21,8 +21,9 @@ from node.cli.companions import OFFICIAL_KEY_VARIABLE, BaselineOptions, Preset
 from node.cli.options import EndpointOptions, EvidenceOptions, SpendingOptions, api_key_from
 from node.cli.progress import ShowProgress, progress_bar, stop_on_signal
 from node.cli.report import Report, note
+from node.describing import why_stopped
 from node.home import Home
-from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report, why_stopped
+from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report
 from node.jobs.keeping import check_keepable, keep_evidence
 from node.jobs.sources import read_evidence
 from node.publishing.staging import check_publishable

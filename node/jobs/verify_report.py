@@ -16,6 +16,10 @@ _WORTH = (
     " them. It does not prove that the endpoint really sent them, or that the reference is true to"
     " its model: for that, trust the signer, or test it yourself with `kbf recheck`."
 )
+_COMPANION_WORTH = (
+    "A pass proves that the signer stands behind this report and that its figures follow from its"
+    " samples. It does not prove that the endpoint really sent them, and says nothing of identity."
+)
 _ANTSEED_WORTH = (
     "A pass proves that the files are whole and agree with each other. Antseed's verdicts are not"
     " recomputed, and its evidence is not signed."
@@ -43,7 +47,7 @@ def evidence_report(
     if evidence and verification.ok:
         data |= {"target": evidence.target.to_json(), "completedAt": evidence.completed_at}
         lead += _describe(evidence)
-        closing = [_WORTH]
+        closing = [_COMPANION_WORTH]
         if isinstance(evidence, AuditEvidence):
             header = evidence.reference.header
             closing = [*caveats(evidence.result, header), _WORTH]

@@ -40,6 +40,8 @@ def stage(home: Home, data: bytes, reference: Reference | None = None) -> str:
             f" your key is {home.signer.address}. `kbf import` keeps and serves others' evidence"
         )
     check_publishable(evidence.target.endpoint)
+    if evidence.kind == "behaviour":
+        check_publishable(evidence.baseline.target.endpoint)
     with transaction(home.database):
         home.files.keep(verification.data, Worth.OWN)
         summary = summarise(cid, evidence)
