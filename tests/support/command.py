@@ -1,5 +1,6 @@
 """Running `kbf` as a user does: as a process."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -32,3 +33,8 @@ def kbf(*arguments, **environment):
     assert "Traceback" not in done.stderr, done.stderr
     assert "a bug in kbf" not in done.stderr, done.stderr
     return Ran(done.returncode, done.stdout, done.stderr)
+
+
+async def run_kbf(*arguments, **environment):
+    """For tests whose own event loop serves the command."""
+    return await asyncio.to_thread(kbf, *arguments, **environment)

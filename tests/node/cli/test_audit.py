@@ -1,0 +1,210 @@
+import json
+import os
+import signal
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from kbf import Signer, verify_evidence
+from kbf.simulator.models import TableModel
+from tests.support.audits import MODEL, genuine, provider_of, substitute, usual_reference
+from tests.support.command import KBF, kbf
+from tests.support.references import serving, simulated_reference
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture
+def reference(tmp_path):
+    (tmp_path / "reference.json").write_bytes(usual_reference().data)
+    return tmp_path / "reference.json"
+
+
+@pytest.fixture
+def relay():
+    provider = provider_of(genuine(), api_key=KEY)
+    with serving(provider) as provider.url:
+        yield provider
+
+
+@pytest.fixture
+def audit(relay, reference):
+    def run(*more, url=relay.url, **environment):
+        arguments = ("--base-url", url, "--reference", reference, *more)
+        return kbf("audit", *arguments, **{"VERIFY_API_KEY": KEY, **environment})
+
+    return run
+
+
+def test_an_honest_endpoint_exits_0_with_the_documented_keys(audit, relay, tmp_path):
+    ran = audit("--json", "--out", tmp_path / "evidence.json")
+
+    assert (ran.code, ran.json["verdict"]) == (0, "SAME")
+    assert ran.json.keys() >= {
+        *("reason", "target", "referenceId", "referenceModel", "stats", "probes"),
+        *("statisticalPower", "thinkingDiscovery", "requests", "usage", "cid"),
+    }
+    assert ran.json["requests"] == relay.requests
+    assert ran.json["usage"]["completionTokens"] == relay.completion_tokens
+    assert verify_evidence((tmp_path / "evidence.json").read_bytes(), cid=ran.json["cid"]).ok
+    assert kbf("verify", ran.json["cid"]).code == 0
+
+
+def test_a_substitute_exits_2_and_lists_mismatches_on_request(audit, relay):
+    relay.models[MODEL] = substitute()
+    ran = audit("--show-mismatches")
+    assert ran.code == 2
+    assert ran.out.startswith("DIFF")
+    assert "The height in metres of Mount" in ran.out
+
+
+def test_a_ceiling_exits_3_and_its_evidence_verifies(audit, relay):
+    ran = audit("--max-requests", 3, "--json")
+    assert (ran.code, ran.json["stoppedBy"], relay.requests) == (3, "request-ceiling", 3)
+    assert kbf("verify", ran.json["file"], "--json").json["verdict"] == "UNDETERMINED"
+
+
+def test_a_repeat_audit_spends_nothing_on_discovery(audit):
+    first, second = (audit("--json").json["thinkingDiscovery"] for _ in range(2))
+    assert first["attempts"]
+    assert (second["method"], second["attempts"]) == ("remembered", [])
+
+
+def test_a_dry_run_sends_nothing_and_its_worst_case_covers_a_real_run(audit, relay):
+    prices = ("--input-price", 3, "--output-price", 15, "--json")
+    plan = audit("--dry-run", *prices).json
+    assert relay.requests == 0
+    spent = audit(*prices).json["usage"]["cost"]
+    assert plan["expected"]["cost"] / 3 < spent < plan["worst"]["cost"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "cause"),
+    [
+        ((), {"VERIFY_API_KEY": "sk-wrong-0123456789"}, "API key"),
+        (("--model", "large-2.1"), {}, MODEL),
+        ((), {"url": "http://127.0.0.1:1/v1"}, "could not be reached"),
+        ((), {"url": "ftp://127.0.0.1"}, "http or https"),
+        (("--share", "5"), {}, "--share"),
+        (("--share", "0.1", "--rule", "fixed"), {}, "sequential"),
+        (("--audit", "x.json"), {}, "one of --reference and --audit"),
+        (("--publish",), {}, "--label"),
+        (("--api-key-env", KEY), {}, "holds no API key"),
+        (("--input-price", "1"), {}, "--output-price"),
+        (("--no-such-option",), {}, "--no-such-option"),
+        ((), {"KBF_PRIVATE_KEY": "0x1234"}, "KBF_PRIVATE_KEY"),
+    ],
+)
+def test_a_mistake_exits_1_with_its_cause_and_no_verdict(audit, relay, arguments, settings, cause):
+    ran = audit(*arguments, "--json", **settings)
+    assert ran.code == 1
+    assert cause in ran.err
+    assert list(ran.json) == ["error"]
+    assert KEY not in ran.out + ran.err
+    assert relay.completion_tokens == 0
+
+
+def test_an_edited_reference_is_refused(audit, reference):
+    document = json.loads(reference.read_bytes())
+    document["probes"][3]["answer"] += 1
+    reference.write_text(json.dumps(document))
+    ran = audit()
+    assert ran.code == 1
+    assert "probe root" in ran.err
+
+
+def test_an_existing_file_is_refused_before_anything_is_spent(audit, relay, reference):
+    assert "--force" in audit("--out", reference).err
+    assert (relay.requests, reference.read_bytes()) == (0, usual_reference().data)
+
+
+def test_no_secret_reaches_the_home_folder_and_the_key_is_private(audit, relay):
+    assert (
+        audit("--header", "X-Token=header-secret-1", url=f"{relay.url}?key=query-secret-1").code
+        == 0
+    )
+    home = Path(os.environ["KBF_HOME"])
+    everything = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    for secret in (KEY, "header-secret-1", "query-secret-1"):
+        assert secret.encode() not in everything
+    assert stat.S_IMODE((home / "key").stat().st_mode) == 0o600
+
+
+def test_an_encrypted_keystore_signs(audit):
+    from eth_keyfile.keyfile import create_keyfile_json
+
+    signer = Signer()
+    keystore = create_keyfile_json(signer.secret, b"correct horse", iterations=2)
+    Path(os.environ["KBF_HOME"], "key").write_text(json.dumps(keystore))
+    assert audit("--json", KBF_KEYSTORE_PASSWORD="correct horse").json["auditor"] == signer.address
+    assert "KBF_KEYSTORE_PASSWORD is wrong" in audit(KBF_KEYSTORE_PASSWORD="staple").err
+
+
+def test_ctrl_c_keeps_the_exchanges_already_paid_for(relay, reference):
+    relay.latency = 0.5
+    command = [*KBF, "audit", "--base-url", relay.url, "--reference", reference, "--json"]
+    with subprocess.Popen(
+        [*command, "--concurrency", "1"],
+        env={**os.environ, "VERIFY_API_KEY": KEY},
+        stdout=subprocess.PIPE,
+    ) as process:
+        while relay.requests < 3 and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        report = json.loads(process.stdout.read())
+
+    assert (process.returncode, report["stoppedBy"]) == (3, "interrupted")
+    evidence = verify_evidence(Path(report["file"]).read_bytes()).verified()
+    assert sum(exchange.failure is None for exchange in evidence.exchanges) >= 2
+
+
+def test_an_endpoints_words_cannot_drive_the_terminal(audit, relay):
+    relay.models = {"evil\x1b[2J\nSAME": TableModel("evil", {})}
+    ran = audit()
+    assert ran.code == 1
+    assert "\x1b" not in ran.err
+    assert len(ran.err.splitlines()) == 1
+
+
+def test_a_sealed_reference_warns_once_its_secrets_run_low(audit, reference):
+    reference.write_bytes(simulated_reference(genuine(), probes=96, sealed=True).data)
+    runs = [audit("--publish", "--label", "relay", "--json") for _ in range(2)]
+    asked = [
+        {each["index"] for each in json.loads(Path(ran.json["file"]).read_bytes())["probes"]}
+        for ran in runs
+    ]
+    assert not asked[0] & asked[1]
+    assert "build a new one" in runs[1].err
+    assert not list(Path(os.environ["KBF_HOME"]).glob("references/*"))
+
+
+def test_check_needs_only_a_name_and_never_falls_to_another_version(relay):
+    ran = kbf("check", "claude-sonnet-4.5", "--base-url", relay.url)
+    assert (ran.code, relay.requests) == (1, 0)
+    assert "claude-sonnet-4.6" in ran.err
+
+
+def test_check_fetches_the_catalogues_reference_once(shared, tmp_path):
+    from kbf.reference.catalogue import find_in_catalogue
+    from kbf.reference.loading import read_reference
+    from tests.support.files import serving_folder
+
+    data = (shared / "vectors" / "kbf-paper" / "qwen3.5-9b.json").read_bytes()
+    mirrored = tmp_path / find_in_catalogue("qwen3.5-9b").path
+    mirrored.parent.mkdir(parents=True)
+    mirrored.write_bytes(data)
+    answers = {probe.question: probe.answer for probe in read_reference(data).probes}
+    provider = provider_of(None)
+    provider.models = {"Qwen3.5-9B": TableModel("qwen", answers)}
+    with serving(provider) as url:
+        with serving_folder(tmp_path) as mirror:
+            first = kbf("check", "Qwen3.5-9B", "--base-url", url, KBF_CATALOGUE_URL=mirror)
+        second = kbf("check", "Qwen3.5-9B", "--base-url", url, "--json")
+
+    assert first.code == second.code == 0
+    assert "KBF paper" in first.out
+    assert "borrowed" in first.out
+    assert second.json["referenceAgeDays"] > 200

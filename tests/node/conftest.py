@@ -1,0 +1,1 @@
+from tests.support.chains import chain, provider  # noqa: F401

@@ -1,0 +1,45 @@
+import sqlite3
+
+import pytest
+
+from kbf import InputError
+from kbf.ipfs.blocks import read_stored_file
+from kbf.ipfs.cid import Cid
+from node.home import Home
+from node.store.database import transaction
+from node.store.files import Worth
+
+
+def test_a_database_from_a_later_release_is_refused_untouched():
+    home = Home()
+    home.database.execute("PRAGMA user_version = 999")
+    with pytest.raises(InputError, match="later release"):
+        Home().files.holds("anything")
+    assert sqlite3.connect(home.database_file).execute("PRAGMA user_version").fetchone() == (999,)
+
+
+def test_a_failed_step_leaves_nothing_behind():
+    home = Home()
+    with pytest.raises(ZeroDivisionError), transaction(home.database):
+        home.files.keep(b"half", Worth.OWN)
+        raise ZeroDivisionError
+    assert sum(home.files.bytes_held().values()) == 0
+
+
+def test_the_quota_drops_strangers_first_and_never_our_own():
+    files, shared_chunk = Home().files, bytes(262_144)
+    own = files.keep(shared_chunk + b"own", Worth.OWN)
+    trusted = files.keep(b"t" * 1000, Worth.TRUSTED)
+    old, new = (files.keep(shared_chunk + tail, Worth.STRANGER) for tail in (b"old", b"new"))
+
+    def held():
+        return [cid for cid in (own, trusted, old, new) if files.holds(cid)]
+
+    files.trim(quota=10**6, stranger_quota=300_000)
+    assert held() == [own, trusted, new]
+    files.trim(quota=2000, stranger_quota=300_000)
+    assert held() == [own, trusted]
+    files.trim(quota=0, stranger_quota=0)
+    assert held() == [own]
+    assert read_stored_file(files, Cid.parse(own)) == shared_chunk + b"own"
+    assert files.get(Cid.parse(trusted)) is None
