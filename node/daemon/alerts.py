@@ -31,7 +31,13 @@ class Alerts:
         }
         for key in sorted(now.keys() | self._told.keys()):
             told = self._told.get(key, {"standing": "unknown"})
-            withdrawn = {**told, "standing": "unknown", "asOf": None, "expiresAt": None, "cids": []}
+            withdrawn: dict[str, object] = {
+                **told,
+                "standing": "unknown",
+                "asOf": None,
+                "expiresAt": None,
+                "cids": [],
+            }
             if (current := now.get(key, withdrawn))["standing"] != told["standing"]:
                 self._tell(key, current, told["standing"])
                 await asyncio.sleep(0)
