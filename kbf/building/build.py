@@ -17,8 +17,9 @@ from kbf.building.facts import Candidate, Fact, distinct, hard_to_guess
 from kbf.building.gates import MORE_FACTS, GateError, pass_gates
 from kbf.building.journal import Journal
 from kbf.building.proposing import proposed_facts
-from kbf.building.respondent import BATCH_SIZE, OnProgress, OnSpending, Respondent, Session
+from kbf.building.respondent import BATCH_SIZE, Respondent
 from kbf.building.screening import choose_facts
+from kbf.building.session import OnProgress, OnSpending, Session
 from kbf.building.stability import choose_style, repeated_facts, settled_facts
 from kbf.endpoints.base import ModelEndpoint
 from kbf.errors import InputError

@@ -95,11 +95,12 @@ def _table_rows(text: str) -> Iterator[Row]:
     try:
         for cells in reader:
             place, last = f"line {first}", start + reader.line_num
-            if last > first and any(cell.count(BLANK) > 1 for cell in cells):
+            written = "".join(lines[first - 1 : last])
+            if last > first and (written.count('"') % 2 or written.count(BLANK) > 1):
                 raise InputError(f"{place} opens a quotation mark that it does not close")
             if len(names) == 1 and any(cells[1:]):
                 # With one column there is nothing to separate, so the commas are the question's.
-                cells = ["".join(lines[first - 1 : last])]
+                cells = [written]
             first = last + 1
             row = dict(zip(names, cells, strict=False))
             is_comment = "".join(cells[:1]).startswith("# ") and BLANK not in "".join(cells)

@@ -82,12 +82,16 @@ class JournalledEndpoint:
         self.protocol: WireFormat = endpoint.protocol
         self.name = endpoint.name
         self.list_models = getattr(endpoint, "list_models", None)
+        self.bypassed = False
+        """While set, requests go to the endpoint and leave no trace."""
         self._endpoint = endpoint
         self._database = journal.database
         self._scope = scope.encode()
         self._used = Counter[bytes]()
 
     async def send(self, body: bytes) -> RawReply:
+        if self.bypassed:
+            return await self._endpoint.send(body)
         key = self._key(body)
         query = "SELECT body FROM replies WHERE request = ? ORDER BY rowid LIMIT 1 OFFSET ?"
         if row := self._database.execute(query, (key, self._used[key])).fetchone():

@@ -1,21 +1,20 @@
 """One model under questioning, asked exactly as an audit would ask it."""
 
-import asyncio
 import base64
 from collections.abc import Callable, Sequence
-from typing import Self
 
 from kbf.asking.asker import Asker, Halt, RetryPolicy
 from kbf.asking.discovery import discovery_prompt
-from kbf.asking.exchange import Outcome, Procedure
+from kbf.asking.exchange import Outcome, Procedure, Result
 from kbf.asking.live import Runner
 from kbf.asking.prompts import Prompt, PromptStyle, batch_prompt
 from kbf.asking.quiz import Quiz
 from kbf.asking.reading import BatchReply, read_reply
-from kbf.asking.spending import Limits, Meter, Usage
 from kbf.asking.switches import THINKING_TOKENS, Switches
 from kbf.building.facts import Asked, Item, by_domain
-from kbf.building.journal import Journal, JournalledEndpoint
+from kbf.building.journal import JournalledEndpoint
+from kbf.building.session import Session
+from kbf.canonical import bytes_id
 from kbf.endpoints.base import ModelEndpoint
 from kbf.endpoints.failures import PASSING
 from kbf.endpoints.target import target_of
@@ -27,46 +26,8 @@ BATCH_SIZE = 6
 # Requests go in rounds of a few for each connection, so an outage is noticed early.
 _ROUND_PER_CONNECTION = 4
 
-OnProgress = Callable[[str, int, int | None], None]
-"""Takes the stage, the requests done in it, and their total."""
-
-OnSpending = Callable[[int, Usage], None]
-"""Takes the requests and usage of the build when it ends, with those read from its journal."""
-
 Answers = dict[str, float | None]
 """By question."""
-
-
-class Session:
-    """What the models of one build share, the spending ceiling among it."""
-
-    def __init__(
-        self,
-        journal: Journal,
-        seed: bytes | None,
-        limits: Limits | None,
-        concurrency: int,
-        timeout: float | None,
-        stop: asyncio.Event | None,
-        on_progress: OnProgress | None,
-        on_spending: OnSpending | None,
-    ) -> None:
-        self.journal = journal
-        self.seed = seed or journal.seed
-        self.limits = limits or Limits()
-        self.meter = Meter(self.limits)
-        self.concurrency = concurrency
-        self.timeout = timeout
-        self.stop = stop
-        self.on_progress = on_progress
-        self._on_spending = on_spending
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._on_spending:
-            self._on_spending(self.meter.requests, self.meter.usage)
 
 
 class Respondent:
@@ -99,9 +60,9 @@ class Respondent:
             return
         self._begin(f"Reaching {self.target.model}", 0)
         quiz = Quiz(self.asker, self._style)
-        await self._runner.run(quiz.prepare())
-        if self.asker.halted or quiz.discovery.method != "discovered":
-            await self._confirm_alive([o for o in self._runner.outcomes if o.completion])
+        await self._run_live(quiz.prepare())
+        if quiz.discovery.method != "discovered" and not await self._answers_easy_questions():
+            raise await self._error(self.asker.halted)
         await self._check_priced()
         journal.note(name, self.asker.switches.to_json())
 
@@ -185,17 +146,32 @@ class Respondent:
             replies += got
         return replies
 
-    async def _confirm_alive(self, doubted: Sequence[Outcome]) -> None:
+    async def _confirm_alive(self, silent: Sequence[Outcome]) -> None:
         """Easy questions tell a model that declined from an endpoint that has stopped working."""
-        if not self.asker.halted:
-            self._runner.outcomes.clear()
-            [reply] = await self._runner.run(self.asker.ask([discovery_prompt(self._style)]))
-            if reply and read_reply(reply).answered:
-                return
-        if not self.asker.halted:
-            for outcome in (*doubted, *self._runner.outcomes):
-                self._endpoint.forget(base64.b64decode(outcome.exchange.request_base64))
-        raise await self._error(self.asker.halted)
+        bodies = [base64.b64decode(outcome.exchange.request_base64) for outcome in silent]
+        journal, name = self._session.journal, f"declined {bytes_id(b''.join(sorted(bodies)))}"
+        if journal.recall(name):
+            return
+        if not await self._answers_easy_questions():
+            for body in () if self.asker.halted else bodies:
+                self._endpoint.forget(body)
+            raise await self._error(self.asker.halted)
+        journal.note(name, True)
+
+    async def _answers_easy_questions(self) -> bool:
+        if self.asker.halted:
+            return False
+        [reply] = await self._run_live(self.asker.ask([discovery_prompt(self._style)]))
+        return reply is not None and read_reply(reply).answered > 0
+
+    async def _run_live(self, procedure: Procedure[Result]) -> Result:
+        """For questions about the endpoint's present state, which no old reply can answer."""
+        self._runner.outcomes.clear()
+        self._endpoint.bypassed = True
+        result = await self._runner.run(procedure)
+        self._endpoint.bypassed = False
+        self._session.note_unrecorded(o.completion for o in self._runner.outcomes if o.completion)
+        return result
 
     async def _check_priced(self) -> None:
         """The shared meter would take another model's reported costs for this one's too."""
