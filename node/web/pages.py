@@ -1,7 +1,7 @@
 """The dashboard: pages rendered on the server, with no script and no outside asset."""
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from importlib.resources import files
 from itertools import groupby
@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kbf.names import model_key
 from node.describing import ago
 from node.home import Home
-from node.standings import standings
+from node.standings import moment, standings
 from node.web import plots
 from node.web.inspector import Inspector
 from node.web.questions import (
@@ -43,7 +43,7 @@ def _link(path: str, **parameters: object) -> str:
 
 
 def _date(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%d %b %Y, %H:%M UTC").lstrip("0")
+    return datetime.fromisoformat(moment(seconds)).strftime("%d %b %Y, %H:%M UTC").lstrip("0")
 
 
 _TEMPLATES = Environment(
