@@ -27,7 +27,7 @@ async def embedded_chain(funded: Iterable[str]) -> AsyncIterator[str]:
 
         application = web.Application()
         application.router.add_post("/", handle)
-        runner = web.AppRunner(application, access_log=None)
+        runner = web.AppRunner(application, access_log=None, handler_cancellation=True)
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
