@@ -33,6 +33,7 @@ from kbf.reference.document import assemble_reference
 from kbf.reference.header import Origin, RequestSettings
 from kbf.reference.probe import MatchRule, Probe
 from kbf.signing import Signer
+from kbf.simulator.calls import Habit
 from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.models import TableModel
 from kbf.simulator.provider import SimulatedProvider
@@ -74,7 +75,7 @@ PATHS = (
 )
 
 
-async def real_audits(number: int) -> list[bytes]:
+async def real_audits(number: int, padding: int = 0) -> list[bytes]:
     answers = {f"The height of hill {n} is ___": float(n) for n in range(300)}
     rule = MatchRule(mode="absolute", tolerance=0)
     probes = [
@@ -88,7 +89,9 @@ async def real_audits(number: int) -> list[bytes]:
         request=RequestSettings(style="bare", batch_size=10),
         borrowed=False,
     )
-    endpoint = InProcessEndpoint(SimulatedProvider({"model": TableModel("model", answers)}))
+    padded = Habit("padded", on_document=lambda _, reply: reply.update(padding="x" * padding))
+    models = {"model": TableModel("model", answers)}
+    endpoint = InProcessEndpoint(SimulatedProvider(models, habits=[padded]))
     audit = partial(audit_endpoint, endpoint=endpoint, reference=reference)
     return [(await audit()).data for _ in range(number)]
 
@@ -161,6 +164,21 @@ async def timed(client: Executor, url: str, prepare: Callable[[], str]) -> tuple
     return median(waits), max(waits), median(spent)
 
 
+async def open_large_audit(home: Home, client: Executor, url: str) -> str:
+    [data] = await real_audits(1, padding=1_200_000)
+    note(home, verified(data))
+    cid = home.files.keep(data, Worth.TRUSTED)
+    opening, stall = client.submit(visit, f"{url}/audits/{cid}"), 0.0
+    while not opening.done():
+        began = time.perf_counter()
+        await asyncio.sleep(0.001)
+        stall = max(stall, time.perf_counter() - began)
+    return (
+        f"an audit of {len(data) / 1e6:.1f} MB opened in {1000 * opening.result():.0f} ms;"
+        f" the event loop stalled for at most {1000 * stall:.0f} ms"
+    )
+
+
 async def measure(home: Home, client: Executor, targets: int, audits: int) -> None:
     sample, *unseen = await real_audits(1 + 4 * REPEATS)
     summaries = made_up(verified(sample), targets, audits)
@@ -185,6 +203,7 @@ async def measure(home: Home, client: Executor, targets: int, audits: int) -> No
 
     async with serving(home, "127.0.0.1", 0) as url:
         cold = [await timed(client, url, partial(after_a_write, path)) for path in PATHS]
+        large = await open_large_audit(home, client, url)
         writer, began = asyncio.create_task(write()), time.perf_counter()
         busy = [await timed(client, url, partial(after_a_write, path)) for path in PATHS]
         writer.cancel()
@@ -194,6 +213,7 @@ async def measure(home: Home, client: Executor, targets: int, audits: int) -> No
     print(" " * 44 + f"{'median':>7}{'most':>7}{'CPU':>7}" * 2)
     for path, first, second in zip(PATHS, cold, busy, strict=True):
         print(f"{path[:43]:<44}" + "".join(f"{figure:7.1f}" for figure in (*first, *second)))
+    print(large)
 
 
 async def main() -> None:

@@ -113,6 +113,7 @@ class Pages:
             models=[list(same) for _, same in groupby(rows, lambda row: model_key(row[0].model))],
             following=end if end < len(found) else None,
             totals=reader.totals(),
+            latest=reader.audits(recent(limit=5)).audits if question == OverviewQuestion() else [],
         )
 
     async def _endpoint(self, request: web.Request) -> web.Response:

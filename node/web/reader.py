@@ -176,8 +176,13 @@ class Reader:
         )
 
     def _record(self, row: sqlite3.Row) -> shapes.Record:
-        trusted = row["auditor"] in self._trusted
-        return shapes.Record(**row, trusted=trusted, claimed_verdict=row["verdict"])
+        # Why a fetch failed may name the operator's private gateways.
+        problem = row["problem"] if row["status"] == "invalid" else None
+        return shapes.Record(
+            **dict(row, problem=problem),
+            trusted=row["auditor"] in self._trusted,
+            claimed_verdict=row["verdict"],
+        )
 
     def _rechecked(self, column: str, value: str, counting: str) -> list[shapes.Rechecked]:
         """Confirmations, then disputes. Saying the same thing twice counts once."""

@@ -113,6 +113,7 @@ class Record(Shape):
     claimed_verdict: Verdict | None
     status: Status
     problem: str | None
+    """Why it is invalid."""
     retracted: bool
 
 

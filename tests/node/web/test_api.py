@@ -198,7 +198,7 @@ async def test_others_are_answered_while_evidence_is_being_verified(home, client
 
 
 async def test_unverified_records_are_shown_as_such(home, client):
-    pending = record(home, summary("DIFF", FRIEND), "pending", "it did not arrive")
+    pending = record(home, summary("DIFF", FRIEND), "pending", "a private gateway refused")
     invalid = record(home, summary("DIFF", FRIEND), "invalid", "it fails a check")
     record(home, summary(), "pending", retracted=True)
     assert (await get(client, "/v1/standings"))["standings"] == []
@@ -207,6 +207,7 @@ async def test_unverified_records_are_shown_as_such(home, client):
         [listed] = (await get(client, "/v1/records", status=status))["records"]
         found = await get(client, f"/v1/audits/{cid}")
         assert (found["status"], found["audit"], found["records"]) == (status, None, [listed])
+        assert listed["problem"] == ("it fails a check" if status == "invalid" else None)
 
 
 async def test_a_strangers_bad_record_does_not_taint_anothers_audit(home, client):

@@ -55,7 +55,8 @@ async def test_from_a_standing_to_the_probes_behind_it(home, page):
     index_health(home, True)
 
     await page.goto("/")
-    [row] = await rows(page)
+    [row] = await rows(page, ".standings tbody tr")
+    assert len(await rows(page, ".latest tbody tr")) == 3
     assert re.fullmatch(r"relay Different .* Up 412 ms just now", row)
 
     await page.click("a.place")
