@@ -41,6 +41,8 @@ class Means:
     budget: Budget
     rechecks: Rechecks
     writer: Writer | None
+    ready: asyncio.Event | None
+    """What to wait for before the first audit."""
 
 
 class Auditor:
@@ -61,6 +63,8 @@ class Auditor:
         return on_this and schedule.verdict == "DIFF"
 
     async def step(self) -> float:
+        if self._means.ready:
+            await self._means.ready.wait()
         async with self._turn:
             if (reference := self._keeper.reference) is None:
                 self._loops.report(self.name, "waiting", "it has no reference yet")
@@ -178,6 +182,8 @@ class Auditor:
         if self._loops.stopping and result.findings.stopped_by:
             return before
         after = before.after(result.evaluation, purse, now)
+        if result.findings.stopped_by and before.deep:
+            after = replace(after, deep=True)
         if self.official is self and after.repeating:
             after = replace(after, owed=None, repeating=False)
         # Others' prompting never moves a scheduled audit.

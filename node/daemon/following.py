@@ -1,5 +1,6 @@
 """Reading the registry in order, and keeping up with what auditors announce and withhold."""
 
+import asyncio
 import time
 from collections.abc import Collection
 
@@ -28,11 +29,18 @@ class Follower:
         self._lanes = lanes
         self._records = Records(self._home.database)
         self._cursors = Notes(self._home.database, "cursor", Cursor)
+        self.has_looked = asyncio.Event()
         self._place = ""
         self._pages_behind = 0
         self._head = b""
 
     async def step(self) -> float:
+        try:
+            return await self._read()
+        finally:
+            self.has_looked.set()
+
+    async def _read(self) -> float:
         cursor = await self._cursor()
         if (head := (await self._registry.rpc.block()).hash) == self._head:
             self._report(cursor)

@@ -30,8 +30,12 @@ class TrustedLane:
 
     async def step(self) -> float:
         """Keeps several fetches going, so that a slow one holds up no other."""
+        report_at = time.time() + self._loops.poll
         try:
             while self._top_up():
+                if time.time() > report_at:
+                    report_at = time.time() + self._loops.poll
+                    self._report()
                 await asyncio.wait(
                     self._running.values(),
                     timeout=self._loops.poll,
@@ -45,6 +49,10 @@ class TrustedLane:
                 task.cancel()
             await asyncio.gather(*self._running.values(), return_exceptions=True)
             self._running.clear()
+        self._report()
+        return self._loops.poll
+
+    def _report(self) -> None:
         [(count, problem)] = self._loops.home.database.execute(
             f"SELECT count(*), max(problem) FROM records WHERE auditor = ? AND {PENDING}",
             (self._auditor,),
@@ -53,7 +61,6 @@ class TrustedLane:
             self._loops.report(self.name, "waiting", f"{count:,} not yet fetched", problem or "")
         else:
             self._loops.report(self.name, "healthy", "all examined")
-        return self._loops.poll
 
     def _top_up(self) -> bool:
         for record, attempts in self._examiner.records.due_from(self._auditor, _AT_ONCE):

@@ -44,7 +44,8 @@ class Loops:
     def report(self, name: str, state: State, detail: str, cause: str = "") -> None:
         condition, before = Condition(state, detail, cause), self._reported.get(name)
         if condition != before:
-            if state != "healthy" or (before and before.state != "healthy"):
+            news = not before or (state, detail) != (before.state, before.detail)
+            if news and (state != "healthy" or (before and before.state != "healthy")):
                 self.log(f"{name} is {state}: {detail}" + f": {cause}" * bool(cause))
             self._reported[name] = condition
             self._unsaved.add(name)

@@ -14,7 +14,7 @@ from kbf.errors import InputError, UnavailableError
 from kbf.reference.document import Reference
 from kbf.reference.loading import read_reference
 from node.daemon.loops import Loops
-from node.daemon.quantities import NEVER
+from node.daemon.quantities import DAY, NEVER
 from node.daemon.roster import Assignment, Basis, beside_settings
 from node.daemon.spending import Budget
 from node.describing import describe_reference, measured_at
@@ -64,6 +64,7 @@ class Keeper:
         self._loops, self._home = loops, loops.home
         self._budget = budget
         self._basis = basis
+        self._rebuilt_at = 0.0
 
     async def step(self) -> float:
         basis = self._basis
@@ -76,10 +77,13 @@ class Keeper:
             if refusal := self._budget.refusal("builds", basis.official):
                 self._loops.report(self.name, "waiting", "its build waits", refusal)
                 return self._loops.poll
+            stale = self.is_stale()
             await self._build(basis.official, basis.recipe)
+            self._rebuilt_at = time.time() if stale else 0
         assert self.reference is not None
         if self.is_stale():
-            advice = "the official endpoint no longer fits it; give a newer `reference`, or none"
+            remedy = "give a newer `reference`, or none" if basis.source else "it is rebuilt daily"
+            advice = f"the official endpoint no longer fits it; {remedy}"
             self._loops.report(self.name, "stuck", "stale", advice)
         elif warning := sealed_warning(self._home, self.reference):
             self._loops.report(self.name, "waiting", "nearly all revealed", warning)
@@ -88,7 +92,8 @@ class Keeper:
         return NEVER
 
     def _is_due(self, recipe: Official) -> bool:
-        if self.reference is None or self.is_stale():
+        # An endpoint that fits none of its own references must not be paid for one after another.
+        if self.reference is None or (self.is_stale() and time.time() - self._rebuilt_at > DAY):
             return True
         age = time.time() - datetime.fromisoformat(measured_at(self.reference.header)).timestamp()
         worn = sealed_warning(self._home, self.reference)

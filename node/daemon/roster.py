@@ -9,6 +9,7 @@ from kbf.endpoints.http import ENDPOINTS, HttpEndpoint
 from kbf.endpoints.target import target_of
 from kbf.errors import InputError, InvalidDataError
 from kbf.ipfs.kubo import Kubo
+from kbf.ipfs.pinning import PinningService
 from kbf.ipfs.sources import parse_source
 from kbf.names import model_key
 from kbf.reference.catalogue import find_in_catalogue
@@ -65,6 +66,11 @@ async def read_roster(home: Home, *, need_keys: bool = True) -> Roster:
     with reader.blaming("kubo_api"):
         if home.settings.kubo_api:
             Kubo(home.settings.kubo_api)
+    with reader.blaming("pinning"):
+        for service in home.settings.pinning:
+            PinningService(service.url, "")
+            if need_keys and service.token_env and not home.environment.get(service.token_env):
+                raise InputError("the variable that token_env names is not set")
     return await reader.read()
 
 

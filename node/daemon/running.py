@@ -106,11 +106,14 @@ class _Daemon:
         self._run("standings", alerts.notice, "changes are not being noticed")
         if webhook := home.settings.webhook:
             self._run("webhook", partial(alerts.post, webhook), "changes wait to be delivered")
+        ready = None
         if registry:
-            await self._follow(stack, registry)
+            follower = await self._follow(stack, registry)
+            # After a restored backup, only the chain knows which numbers our series have used.
+            ready = follower.has_looked
         else:
             loops.report("following", "waiting", "no chain is set: give rpc_url in node.toml")
-        self._audit(writer)
+        self._audit(writer, ready)
 
     async def stop(self) -> None:
         self._loops.stop()
@@ -134,7 +137,7 @@ class _Daemon:
         self._loops.save_conditions()
         return HEARTBEAT_SECONDS
 
-    async def _follow(self, stack: AsyncExitStack, registry: Registry) -> None:
+    async def _follow(self, stack: AsyncExitStack, registry: Registry) -> Follower:
         home, loops, trusted = self._home, self._loops, self._trusted
         # Strangers get their own connections, and their own memory of which sources fail.
         fetcher, apart = [await stack.enter_async_context(home.fetcher()) for _ in range(2)]
@@ -153,9 +156,10 @@ class _Daemon:
         self._run("linked references", partial(keeping.fetch_references, fetcher), "none is kept")
         for lane in lanes:
             self._run(lane.name, lane.step, "evidence cannot be examined")
+        return follower
 
-    def _audit(self, writer: Writer | None) -> None:
-        means = Means(self._loops, self._budget, self._rechecks, writer)
+    def _audit(self, writer: Writer | None, ready: asyncio.Event | None) -> None:
+        means = Means(self._loops, self._budget, self._rechecks, writer, ready)
         for basis, members in self._roster:
             keeper = Keeper(self._loops, self._budget, basis)
             auditors = {each.identity: Auditor(means, keeper, each) for each in members}

@@ -1,7 +1,9 @@
 """Fetching a record's evidence and deciding whether it is verified, invalid or still pending."""
 
 import asyncio
-from collections.abc import Collection
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from chain.errors import ChainError
@@ -37,7 +39,7 @@ class Examiner:
         self._fetcher = fetcher
         self._trusted = trusted
         self._commitments = Commitments(registry)
-        self._turn = asyncio.Lock()
+        self._turn, self._asking = asyncio.Lock(), asyncio.Lock()
         self.fetched_bytes = 0
 
     async def examine(self, record: Record) -> Status:
@@ -58,9 +60,13 @@ class Examiner:
         except (UnavailableError, ChainError) as error:
             self.records.set_status(cid, record.auditor, "pending", str(error))
             return "pending"
-        with transaction(database):
+        with _unflushed(database), transaction(database):
+            # While we fetched, it may have been retracted, or moved or undone by a reorg.
+            current = self.records.get(cid, record.auditor)
+            if not current or (current.block, current.entry) != (record.block, record.entry):
+                return "pending"
             self._home.files.keep(data, self.worth(record.auditor))
-            self._home.reports.add(summary)
+            self._home.reports.add(replace(summary, retracted=current.retracted))
             self.records.set_status(cid, record.auditor, "verified", None)
         return "verified"
 
@@ -99,7 +105,9 @@ class Examiner:
                 verification = verify_evidence(data, cid=cid)
         evidence = verification.verified()
         check_record(cid, evidence, record).raise_if_failed()
-        commitment = await self._commitments.check(evidence, record, record.block)
+        # Neighbours share a series, which is then read once.
+        async with self._asking:
+            commitment = await self._commitments.check(evidence, record, record.block)
         commitment.raise_if_failed()
         summary = summarise(cid, evidence)
         # A date in the future would keep an audit from ever expiring.
@@ -107,4 +115,14 @@ class Examiner:
             summary.ran_at if summary.ran_at < record.time + CLOCK_SLACK_SECONDS else record.time
         )
         committed = commitment.status == "pass"
-        return replace(summary, ran_at=ran_at, committed=committed, retracted=record.retracted)
+        return replace(summary, ran_at=ran_at, committed=committed)
+
+
+@contextmanager
+def _unflushed(database: sqlite3.Connection) -> Iterator[None]:
+    """Waiting for the disk would double the time, and what a power cut undoes is fetched again."""
+    database.execute("PRAGMA synchronous = NORMAL")
+    try:
+        yield
+    finally:
+        database.execute("PRAGMA synchronous = FULL")

@@ -50,6 +50,11 @@ class Records:
                 self._reports.set_retracted(cid, record.auditor, record.retracted)
                 self.note_gateway(record.auditor, record.gateway)
 
+    def get(self, cid: str, auditor: str) -> Record | None:
+        query = "SELECT * FROM records WHERE cid = ? AND auditor = ?"
+        rows = self._database.execute(query, (cid, auditor)).fetchall()
+        return _record_from(rows[0]) if rows else None
+
     def status(self, cid: str, auditor: str) -> tuple[Status, str | None]:
         """With the problem, if it is not verified."""
         query = "SELECT status, problem FROM records WHERE cid = ? AND auditor = ?"

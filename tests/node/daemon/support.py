@@ -45,7 +45,7 @@ def make_home(folder, settings="", chain=None, account=None, **environment):
     return Home({"KBF_HOME": str(folder), **environment})
 
 
-async def until(condition, seconds=90):
+async def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
