@@ -27,9 +27,17 @@ LEAST_YIELD = 2
 BARREN_ROUNDS = 2
 """A domain is dry after this many rounds in a row that each add fewer than `LEAST_YIELD` facts."""
 
+# Small models keep to the format only after seeing it.
+_EXAMPLE_TASK = "List 3 lakes with their depth, one per line as: name | value"
+_EXAMPLE_DEPTHS = {"Lake Baikal": 1642, "Loch Ness": 230, "Lake Garda": 346}
+# These domains' sentences say what is asked. In the others, the name has to.
+_NAMED_BY_SUBJECT = frozenset({"chemistry_bp", "chemistry_mp", "biology", "medical"})
 _TEMPERATURE = 0.7
 _TOKENS_PER_PROPOSAL = 45
 _LONGEST_NAME = 120
+_LONGEST_LINE = 400
+# The first that splits a line is taken: a bar, a colon or dash, or the space before a last number.
+_SEPARATORS = tuple(map(re.compile, ("[|｜]", ": |：| [-–—=] ", r" (?=\(?-?[\d.,]+\)?$)")))
 _LIST_MARK = re.compile(r"^(?:[-*•]\s+|\(?\d{1,2}[.)]\s+|\d{1,2}、)")
 
 
@@ -76,8 +84,11 @@ def proposal_prompt(domain: str, round_number: int, used: Sequence[str]) -> Prom
     ]
     if used:
         lines.append(f"Your list so far, not to be repeated: {'; '.join(used)}")
-    message = {"role": "user", "content": "\n".join(lines)}
-    return Prompt([message], PROPOSALS_PER_REQUEST * _TOKENS_PER_PROPOSAL, temperature=_TEMPERATURE)
+    form = "{} | {}" if domain in _NAMED_BY_SUBJECT else "the depth of {} in metres | {}"
+    example = "\n".join(form.format(*lake) for lake in _EXAMPLE_DEPTHS.items())
+    turns = (("user", _EXAMPLE_TASK), ("assistant", example), ("user", "\n".join(lines)))
+    messages = [{"role": role, "content": content} for role, content in turns]
+    return Prompt(messages, PROPOSALS_PER_REQUEST * _TOKENS_PER_PROPOSAL, temperature=_TEMPERATURE)
 
 
 def read_proposals(domain: str, text: str) -> Iterator[tuple[str, Candidate]]:
@@ -93,11 +104,12 @@ def read_proposals(domain: str, text: str) -> Iterator[tuple[str, Candidate]]:
 
 
 def _name_with_value(line: str) -> str | None:
-    cells = [cell.strip(' \t*`"') for cell in re.split(r"[|｜]", line.strip().strip("|"))]
-    if len(cells) == 1:
-        cells = [cell.strip(' \t*`"') for cell in re.split(r":\s|：|\s[-–—=]\s", line, maxsplit=1)]
-    if len(cells) > 2 and cells[0].rstrip(".").isdigit():
-        del cells[0]
-    name = _LIST_MARK.sub("", cells[0]).replace("**", "").strip()
+    plain = " ".join(line[:_LONGEST_LINE].replace("**", "").split()).strip("| ")
+    split = (separator.split(_LIST_MARK.sub("", plain)) for separator in _SEPARATORS)
+    cells = [cell.strip(' *`"') for cell in next((each for each in split if each[1:]), [""])]
+    name = cells[1] if len(cells) > 2 and cells[0].rstrip(".").isdigit() else cells[0]
     worded = re.search(r"[^\W\d_]", name) and BLANK not in name and len(name) <= _LONGEST_NAME
-    return name if worded and any(re.search(r"\d", cell) for cell in cells[1:]) else None
+    if re.fullmatch(r"(the )?(name|value|year|answer)", name, re.IGNORECASE):
+        return None
+    values = cells[cells.index(name) + 1 :]
+    return name if worded and any(re.search(r"\d", value) for value in values) else None

@@ -104,6 +104,8 @@ def test_the_example_file_reads():
         "3. **2-butanol** | 99.5 °C",
         "| 3 | 2-butanol | 99.5 |",
         "- 2-butanol: 99.5",
+        "2-butanol 99.5",
+        "**1. 2-butanol (99.5)**",
         "(3) 2-butanol - 99.5",
     ],
 )
@@ -111,5 +113,5 @@ def test_proposals_are_read_as_models_write_them(line):
     text = (
         f"Here are 18 compounds:\n| name | value |\n|---|---|\n{line}\nbad\x1b | 3\nwater | unknown"
     )
-    [(_, candidate)] = read_proposals("chemistry_bp", text)
+    [(_, candidate)] = read_proposals("chemistry_bp", f"{text}\nThe value: 3000")
     assert candidate.question == "At 1 atm, 2-butanol boils at ___°C."
