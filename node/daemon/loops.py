@@ -13,6 +13,7 @@ from node.daemon.quantities import HOUR, MINUTE
 from node.daemon.status import Condition, State, conditions
 from node.faults import explain_fault
 from node.home import Home
+from node.store.database import transaction
 
 Step = Callable[[], Awaitable[float]]
 """Does what is due, and returns the seconds until it should be called again."""
@@ -48,14 +49,21 @@ class Loops:
             if news and (state != "healthy" or (before and before.state != "healthy")):
                 self.log(f"{name} is {state}: {detail}" + f": {cause}" * bool(cause))
             self._reported[name] = condition
+            # Together, since at the start thousands may report at once.
+            if not self._unsaved:
+                asyncio.get_running_loop().call_soon(self._try_saving)
             self._unsaved.add(name)
-            with suppress(sqlite3.Error):
-                self.save_conditions()
 
     def save_conditions(self) -> None:
-        for name in list(self._unsaved):
-            self._conditions[name] = self._reported[name]
-            self._unsaved.remove(name)
+        with transaction(self.home.database):
+            for name in self._unsaved:
+                self._conditions[name] = self._reported[name]
+        self._unsaved.clear()
+
+    def _try_saving(self) -> None:
+        # The heartbeat tries again, and reports the failure.
+        with suppress(sqlite3.Error):
+            self.save_conditions()
 
     def wake(self, name: str) -> None:
         """Cuts a rest short, but not the back-off after a failure."""
