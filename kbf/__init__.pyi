@@ -3,6 +3,8 @@ from .asking.spending import Prices as Prices
 from .audit.run import AuditResult as AuditResult
 from .audit.run import audit_endpoint as audit_endpoint
 from .building.build import build_reference as build_reference
+from .building.build import calibrate_reference as calibrate_reference
+from .building.candidates import read_candidates as read_candidates
 from .companions.behaviour import compare_behaviour as compare_behaviour
 from .companions.behaviour import sample_baseline as sample_baseline
 from .companions.health import check_health as check_health

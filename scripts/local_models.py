@@ -1,7 +1,6 @@
 """Serve real small models on loopback, with Ollama or llama.cpp.
 
 `python -m scripts.local_models` prepares every model and tries one request on each server.
-It needs the `scripts` dependency group.
 """
 
 import json

@@ -1,6 +1,6 @@
 """Run the product on real small models, served on this machine.
 
-    uv run --group scripts python -m scripts.real_models [path] [protocols] [pairs]
+    uv run python -m scripts.real_models [path] [protocols] [pairs]
 
 path       build a reference, audit an honest and a substituting endpoint, publish both to Kubo
            and anvil, and find and verify them from a second home (the default)
