@@ -25,7 +25,7 @@ COMMIT_GAS = 122_399
 _USUAL_AUDIT = Spend(requests=5, prompt_tokens=1000, completion_tokens=300)
 _HEALTH_CHECK = Spend(requests=3, prompt_tokens=90, completion_tokens=30)
 # Evidence holds the header, and each request, reply and probe; the store adds its indexes.
-_BYTES_PER_AUDIT, _BYTES_PER_REQUEST, _BYTES_PER_PROBE = 8000, 4000, 250
+_BYTES_PER_AUDIT, _BYTES_PER_REQUEST, _BYTES_PER_PROBE = 6000, 3500, 250
 
 
 @dataclass

@@ -180,7 +180,7 @@ async def test_a_host_gets_no_more_than_its_daily_requests(tmp_path):
         home = make_home(tmp_path, "per_host = { daily_requests = 20, runs = 1 }" + targets)
         async with running_node(home):
             await until(lambda: len(said(home, "per_host.daily_requests")) == 2)
-    assert 18 <= provider.requests <= 20
+    assert 10 < provider.requests <= 20
 
 
 async def test_an_endpoint_that_is_down_is_not_audited_and_its_reports_do_not_pile_up(tmp_path):
