@@ -1,7 +1,6 @@
 """The KBF paper's 44 published references, fetched from their pinned commits when first needed."""
 
 import os
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -84,11 +83,8 @@ async def load_catalogue_reference(entry: CatalogueEntry, cache_folder: Path) ->
     # A cache that cannot be written costs only another download.
     with suppress(OSError):
         cache_folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache_folder) as folder:
-            draft = Path(folder, cached.name)
-            # In our own format, whose hashes show any later damage.
-            draft.write_bytes(reference.data)
-            draft.replace(cached)
+        # In our own format, whose hashes show a torn write or any later damage.
+        cached.write_bytes(reference.data)
     return reference
 
 
