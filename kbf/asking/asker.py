@@ -72,6 +72,7 @@ class Asker:
         self._meter = meter
         self._retries = retries
         self._temperature_accepted = False
+        self._cap_accepted = 0
 
     def switch(self, **changes: object) -> None:
         self.switches = self.switches.model_copy(update=changes)
@@ -101,6 +102,8 @@ class Asker:
                 self._meter.charge(prompt, cap, outcome.completion, reply.failure)
                 if outcome.completion and "drop-temperature" not in switches.adjustments:
                     self._temperature_accepted = True
+                if outcome.completion:
+                    self._cap_accepted = max(self._cap_accepted, cap)
                 if reply.failure in FINAL:
                     self.halted = self.halted or reply.failure
                 elif self._may_retry(reply, failed_tries[number] + 1):
@@ -133,7 +136,9 @@ class Asker:
             self.switch(adjustments=sorted({*self.switches.adjustments, remedy}))
             return True
         lower = [cap for cap in LOWER_THINKING_TOKENS if cap < (used.thinking_tokens or 0)]
-        if reply.failure in ("refused-token-cap", "refused") and lower:
+        # Once a cap was taken, a refusal with no cause is the prompt's, as with a content filter.
+        untried = reply.failure == "refused" and (used.thinking_tokens or 0) > self._cap_accepted
+        if lower and (untried or reply.failure == "refused-token-cap"):
             self.switch(thinking_tokens=lower[0])
             return True
         return False

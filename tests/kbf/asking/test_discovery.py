@@ -5,6 +5,7 @@ import pytest
 from kbf.asking.switches import LADDERS
 from kbf.errors import EndpointError
 from kbf.simulator.calls import Habit
+from kbf.simulator.habits.rules import refuse
 from tests.support.relays import audit, reference, relay
 
 
@@ -140,3 +141,13 @@ async def test_a_stream_that_breaks_before_any_text_is_retried_and_is_no_thinkin
 
     assert result.findings.thinking_discovery.max_tokens is None
     assert all(None not in batch.answers for batch in result.findings.batches)
+
+
+async def test_a_filtered_prompt_does_not_shrink_the_cap_of_a_model_that_thinks():
+    plain = await audit(relay("gemini-always"))
+    sensitive = reference().probes[plain.findings.batches[0].probes[0]].question.encode()
+    content_filter = Habit("filter", on_call=refuse(lambda call: sensitive in call.body, "Unsafe"))
+    result = await audit(relay("gemini-always", content_filter))
+
+    assert set(result.findings.batches[0].answers) == {None}
+    assert result.findings.thinking_discovery.max_tokens == 40_000
