@@ -1,5 +1,6 @@
 """What requests cost, and the ceilings that stop a run before it spends more."""
 
+import json
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -24,6 +25,8 @@ _WORD_BYTES = b" abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _WORD_BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 10
 _TEMPLATE_TOKENS = 80
+# Providers explain tools to the model in a prompt of their own, and bill for it.
+TOOL_PREAMBLE_TOKENS = 600
 
 
 class Prices(Record):
@@ -50,10 +53,12 @@ class Usage(Record):
 
 
 def most_prompt_tokens(prompt: Prompt) -> int:
-    """More than any ordinary tokeniser and chat template make of the messages."""
-    text = "".join(message["content"] for message in prompt.messages).encode()
+    """More than any ordinary tokeniser and chat template make of the messages and tools."""
+    tools = json.dumps(prompt.extras) if prompt.extras else ""
+    text = "".join([tools, *(message["content"] for message in prompt.messages)]).encode()
     others = len(text.translate(None, _WORD_BYTES))
     framing = _TOKENS_PER_MESSAGE * len(prompt.messages) + _TEMPLATE_TOKENS
+    framing += TOOL_PREAMBLE_TOKENS if tools else 0
     return (len(text) - others) // _WORD_BYTES_PER_TOKEN + others + framing
 
 

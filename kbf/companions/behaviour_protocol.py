@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import cache
 from typing import get_args
 
-from kbf.asking import switches
+from kbf.asking import spending, switches
 from kbf.asking.discovery import ANSWERS_NEEDED, discovery_prompt
 from kbf.canonical import content_id
 from kbf.companions import evaluators, sampling
@@ -33,7 +33,7 @@ def behaviour_protocol() -> ProtocolStamp:
         "probes": [asdict(probe) for probe in PROBES],
         "prompts": [[p.messages, p.max_tokens, p.temperature, p.extras] for p in prompts],
         "rounds": [sampling.BASELINE_ROUNDS, sampling.CANDIDATE_ROUNDS],
-        "toolPreambleTokens": sampling.TOOL_PREAMBLE_TOKENS,
+        "toolPreambleTokens": spending.TOOL_PREAMBLE_TOKENS,
         "discovery": [discovery.messages, discovery.max_tokens, ANSWERS_NEEDED],
         "switches": [switches.STRATEGY_FIELDS, switches.LADDERS, switches.THINKING_TOKENS],
         "bounds": [evaluators.MAX_CHARACTERS, evaluators.MAX_CALLS],

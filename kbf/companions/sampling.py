@@ -1,16 +1,15 @@
 """Putting the behaviour probes to one endpoint, as a pure function of a plan and the outcomes."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kbf.asking.asker import Asker, Halt, Reply, RetryPolicy
 from kbf.asking.bodies import token_cap
 from kbf.asking.discovery import ThinkingDiscovery, discovery_prompt
 from kbf.asking.exchange import Procedure
-from kbf.asking.prompts import Prompt, PromptStyle
+from kbf.asking.prompts import PromptStyle
 from kbf.asking.quiz import Quiz
-from kbf.asking.spending import Ceiling, Limits, Meter, Prices, Usage, most_prompt_tokens
+from kbf.asking.spending import Limits, Meter, Prices, Usage, most_prompt_tokens
 from kbf.asking.switches import THINKING_TOKENS
 from kbf.companions.controls import starved
 from kbf.companions.evaluators import Observation, observe
@@ -23,8 +22,6 @@ BASELINE_ROUNDS = 3
 CANDIDATE_ROUNDS = 1
 DISCOVERY_STYLE: PromptStyle = "copy"
 """Models of any size can follow it."""
-# Providers explain tools to the model in a prompt of their own, and bill for it.
-TOOL_PREAMBLE_TOKENS = 600
 
 
 class SamplingPlan(Record):
@@ -52,7 +49,7 @@ class Sampled:
 
 
 def sampling_procedure(plan: SamplingPlan, rounds: int) -> Procedure[Sampled]:
-    meter = _ToolMeter(plan.limits)
+    meter = Meter(plan.limits)
     asker = Asker(plan.target, meter, plan.retries)
     quiz = Quiz(asker, DISCOVERY_STYLE)
     yield from quiz.prepare()
@@ -92,22 +89,8 @@ def _usable(reply: Reply) -> bool:
 
 def estimate(protocol: WireFormat, rounds: int, prices: Prices | None) -> tuple[int, Usage]:
     """Requests and usage at their caps, if the first switch works and nothing fails."""
-    probes = [_as_billed(probe_prompt(probe, protocol)) for probe in PROBES]
+    probes = [probe_prompt(probe, protocol) for probe in PROBES]
     prompts = [discovery_prompt(DISCOVERY_STYLE), *probes * rounds]
     asked, cap = sum(map(most_prompt_tokens, prompts)), sum(each.max_tokens for each in prompts)
     cost = prices.cost(asked, cap) if prices else None
     return len(prompts), Usage(prompt_tokens=asked, completion_tokens=cap, cost=cost)
-
-
-class _ToolMeter(Meter):
-    """Leaves room under the cost ceiling for tools, which are no part of the messages."""
-
-    def affordable(self, wanted: Sequence[tuple[Prompt, int]]) -> int | Ceiling:
-        return super().affordable([(_as_billed(prompt), cap) for prompt, cap in wanted])
-
-
-def _as_billed(prompt: Prompt) -> Prompt:
-    if not prompt.extras:
-        return prompt
-    tools = {"role": "system", "content": json.dumps(prompt.extras) + "." * TOOL_PREAMBLE_TOKENS}
-    return replace(prompt, messages=[tools, *prompt.messages], extras=None)

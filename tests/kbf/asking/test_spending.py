@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from kbf.asking.spending import Limits, Prices
+from kbf.asking.spending import Limits, Meter, Prices
+from kbf.companions.probes import PROBES, probe_prompt
 from kbf.errors import BudgetError
 from kbf.simulator.calls import Habit
 from kbf.simulator.habits.replies import INPUT_PRICE, OUTPUT_PRICE
@@ -118,3 +119,12 @@ async def test_an_interrupted_run_keeps_what_was_paid_for():
     assert [each for each in result.evidence.exchanges if not each.failure] == [
         outcome.exchange for outcome in outcomes
     ]
+
+
+def test_a_lost_reply_counts_at_its_worst_with_its_tools():
+    prompt = next(each for probe in PROBES if (each := probe_prompt(probe, "openai")).extras)
+    meter = Meter(Limits(max_cost=1200, prices=Prices(input=1e6, output=0)))
+    assert meter.affordable([(prompt, 1)]) == 1
+    meter.charge(prompt, 1, None, "timeout")
+
+    assert meter.affordable([(prompt, 1)]) == "cost-ceiling"
