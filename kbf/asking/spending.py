@@ -16,7 +16,7 @@ Ceiling = Literal["request-ceiling", "cost-ceiling", "no-price"]
 CEILING_EXPLANATIONS: dict[str, str] = {
     "request-ceiling": "the run reached its ceiling on requests",
     "cost-ceiling": "the next request could have passed the cost ceiling",
-    "no-price": "a cost ceiling needs a known price, and this endpoint reports no cost;"
+    "no-price": "a cost ceiling needs a known price, and this endpoint has reported no cost;"
     " give --input-price and --output-price",
 }
 
@@ -94,8 +94,9 @@ class Meter:
         if limits.prices is None and self._cost is None:
             if limits.max_cost == 0:
                 return "cost-ceiling"
-            # Only a reply can show whether the endpoint reports its cost.
-            return "no-price" if self._completions else 1
+            # Only a reply can show whether the endpoint reports its cost, so a small one is risked.
+            prompt, cap = wanted[0]
+            return "no-price" if self._completions or cap > prompt.max_tokens else 1
         total = (self._cost or 0.0) + self._perhaps_spent
         for position, (prompt, cap) in enumerate(wanted[:count]):
             total += self._worst_cost(prompt, cap)

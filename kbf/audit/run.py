@@ -88,11 +88,12 @@ async def audit_endpoint(
         retries=RetryPolicy(),
     )
     series = await open_series(terms) if open_series else None
+    limits = limits or Limits()
     plan = Plan(
         terms=terms,
         seed=(opened_seed(series) if series else seed or secrets.token_bytes(32)).hex(),
-        limits=limits or Limits(),
-        remembered=memory.get(memory_key(target)) if memory is not None else None,
+        limits=limits,
+        remembered=_recall(memory, target, limits),
         revealed=sorted(revealed) if revealed and reference.header.sealed else None,
         series=series,
         rechecks=rechecks,
@@ -126,6 +127,13 @@ async def audit_endpoint(
 
 def memory_key(target: Target) -> str:
     return f"{target.protocol} {target.identity}"
+
+
+def _recall(memory: Memory | None, target: Target, limits: Limits) -> Switches | None:
+    switches = None if memory is None else memory.get(memory_key(target))
+    # A raised cap is never sent before its price is known, and discovery's small replies show it.
+    unpriced = limits.max_cost is not None and limits.prices is None
+    return None if unpriced and switches and switches.thinking_tokens else switches
 
 
 def _is_origin(endpoint: ModelEndpoint, target: Target, header: Header) -> bool:

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -8,7 +9,7 @@ from kbf.errors import BudgetError
 from kbf.simulator.calls import Habit
 from kbf.simulator.habits.replies import INPUT_PRICE, OUTPUT_PRICE
 from kbf.simulator.habits.transport import credit_for
-from tests.support.relays import audit, relay
+from tests.support.relays import audit, reference, relay
 
 PRICES = Prices(input=INPUT_PRICE, output=OUTPUT_PRICE)
 
@@ -128,3 +129,18 @@ def test_a_lost_reply_counts_at_its_worst_with_its_tools():
     meter.charge(prompt, 1, None, "timeout")
 
     assert meter.affordable([(prompt, 1)]) == "cost-ceiling"
+
+
+async def test_a_raised_cap_is_never_sent_before_its_price_is_known():
+    memory, ceiling = {}, Limits(max_cost=1000)
+    await audit(relay("gemini-always"), memory=memory)
+    silent = relay("gemini-always")
+    with pytest.raises(BudgetError, match="needs a known price"):
+        await audit(silent, memory=memory, limits=ceiling)
+    thinking = reference(thinking=True, suppression="bare-expanded")
+    with pytest.raises(BudgetError, match="needs a known price"):
+        await audit(silent, reference=thinking, discover_thinking=False, limits=ceiling)
+    priced = await audit(relay("gemini-always", "reports-cost"), memory=memory, limits=ceiling)
+
+    assert [json.loads(body)["max_tokens"] for body in silent.bodies] == [800]
+    assert priced.findings.stopped_by is None
