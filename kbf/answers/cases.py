@@ -43,6 +43,7 @@ _REPLIES: list[tuple[list[str], _Answers, list[str]]] = [
             "(1) 78,4\n(2) 65",
             "(1) over 78\n(2) 65",
             "(1) - 78\n(2) 65",
+            "(1) Ethanol: - 78\n(2) 65",
             "(1) The number of days in a week is 7\n(2) 65",
             "(1) 173 °F\n(2) 65",
             "(1) 1e999\n(2) 65",
@@ -97,6 +98,9 @@ _REPLIES: list[tuple[list[str], _Answers, list[str]]] = [
     (["Marathon was fought in ___"], [-490], ["1. 490 BC", "1. 490 B.C.E.", "1. 公元前490年"]),
     (["Marathon was fought in ___ BC"], [490], ["1. 490 BCE"]),
     (["第5号条约签订于___年。"], [1408], ["（1）第5号条约签订于公元1408年。", "① 1408年"]),
+    (["1949年的协定签订于___年。"], [1949], ["1. 1949年", "1. 1949年。"]),
+    (["Bismuth oxide (Bi₂O₃) melts at ___°C."], [817], ["1. **Bismuth oxide (Bi₂O₃)** — 817"]),
+    (["The index of CaF2 at 589 nm is ___"], [1.43], ["1. Index of CaF2 at 589 nm – 1.43"]),
     (["第5号条约签订于___年。"], [None], ["（1）第6号条约签订于1408年。"]),
 ]
 

@@ -12,6 +12,7 @@ from kbf.answers.vocabulary import DOUBTS, FILLERS, SCALES, UNITS
 
 MAX_NUMBERS = 4
 _WITH_UNIT = re.compile(r"(.*[0-9]) ?(°[CF]|[a-z]{2,12})\.?")
+_CLOSERS = frozenset(')]"”》')
 _NOT_PROSE = FILLERS.union(SCALES, UNITS)
 
 
@@ -45,6 +46,8 @@ def read_clean(text: str, question: str) -> Said | None:
     if value is not None:
         return Said("named", value)
     value = value_of(text.removesuffix("."))
+    if value is None and after.startswith("年"):
+        value = value_of(text.removesuffix("。").removesuffix("年"))
     if value is not None:
         return Said("bare", value)
     found = _WITH_UNIT.fullmatch(text)
@@ -133,11 +136,16 @@ def _only_value(
         is_condition = before == "at" and place > numbers[0] and not any(keys[numbers[0] :])
         if before == "±" or is_condition or in_other_unit(tokens, place, question):
             continue
-        # A loose dash may be a minus, unless it follows a name.
-        loose_dash = before in ("-", "—") and not (
-            place > 1 and keys[place - 2] and not tokens[place].joined
-        )
+        loose_dash = before in ("-", "—") and not _dash_follows_name(tokens, place, keys)
         if loose_dash or echoes.replaces_a_number(tokens, place, question):
             return None
         values.add(quantity_at(tokens, place, question))
     return values.pop() if len(values) == 1 else None
+
+
+def _dash_follows_name(tokens: Sequence[Token], place: int, keys: Sequence[str]) -> bool:
+    """Any other dash before a number may be a minus."""
+    if tokens[place].joined or not any(keys[: place - 1]):
+        return False
+    last = tokens[place - 2].text
+    return bool(keys[place - 2]) or last in UNITS or last in _CLOSERS
