@@ -24,6 +24,7 @@ from kbf.names import model_key
 
 MAX_CONCURRENCY = 64
 FIRST_BACKOFF_SECONDS = 1.0
+_MAYBE_MISSPELT = ("unknown-model", "refused")
 
 
 class Runner:
@@ -82,13 +83,11 @@ class Runner:
         detail = telling[-1].detail
         message = f"{self._endpoint.name}: {EXPLANATIONS[failure]}" + f" ({detail})" * bool(detail)
         list_models = getattr(self._endpoint, "list_models", None)
-        if failure in ("unknown-model", "refused") and list_models:
-            listed = await list_models()
-            if listed and model not in listed:
-                message += (
-                    f"; the nearest ids that it lists are {', '.join(_nearest(model, listed))}"
-                )
-        return message
+        listed = await list_models() if list_models and failure in _MAYBE_MISSPELT else []
+        advice = f"; {model} was requested, so give the endpoint's own spelling with --model"
+        if listed and model not in listed:
+            return f"{message}{advice}. Its nearest ids are {', '.join(_nearest(model, listed))}"
+        return message + advice * (failure == "unknown-model" and not listed)
 
     async def _send_round(self, requests: Sequence[Request]) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
@@ -176,4 +175,6 @@ def _nearest(model: str, listed: Sequence[str]) -> list[str]:
     for name in listed:
         by_key.setdefault(model_key(name[:200]), []).append(name[:200])
     keys = get_close_matches(model_key(model), by_key, n=5, cutoff=0)
+    # A dated or suffixed id is the likeliest, however much longer it is.
+    keys = list(dict.fromkeys([*(key for key in by_key if model_key(model) in key), *keys]))
     return [name for key in keys for name in by_key[key]][:5]

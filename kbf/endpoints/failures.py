@@ -89,7 +89,7 @@ EXPLANATIONS: dict[Failure, str] = {
 
 _SPENT = re.compile(
     r"insufficient[_ ](\w+[_ ])?(quota|balance|credit|funds)|credit[_ ]balance|spend[_ ]limit"
-    r"|budget (has been )?exceeded|余额不足|额度不足|额度已用尽"
+    r"|budget (has been )?exceeded|quota is not enough|余额不足|额度不足|额度已用尽"
 )
 _CLIENT = re.compile(
     r"(\bonly|restricted|exclusive|仅|只).{0,60}(?<![a-z0-9-])"
@@ -102,6 +102,7 @@ _NO_ROUTE = re.compile(r"no (endpoints found|allowed providers)")
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such|unsupported)[_ ]model|not a valid model"
     r"|model.{0,120}(not found|not exist)|not_found_error.{0,40}model|无可用渠道|模型不存在"
+    r"|no available channel|no access to model|无权(访问|使用)模型"
 )
 _PARAMETERS: tuple[tuple[re.Pattern[str], Failure], ...] = (
     (re.compile(r"temperature"), "refused-temperature"),

@@ -186,3 +186,27 @@ def test_unusable_settings_are_refused_without_showing_secrets(options, words):
         OpenAIChatEndpoint(**{"base_url": "http://127.0.0.1:1/v1"} | options)
 
     assert KEY not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        ("No available channel for model m under group default", 503, "spelling with --model"),
+        ("This token has no access to model m", 403, "spelling with --model"),
+        ("该令牌无权访问模型 m", 403, "spelling with --model"),
+        ("token quota is not enough, token remain quota: $0.01", 403, "quota is spent"),
+    ],
+)
+async def test_a_resellers_refusal_is_named_and_not_retried(words, status, cause):
+    provider = relay(Habit("refuses", on_call=refuse(lambda _: True, words, status)))
+    with pytest.raises(EndpointError, match=cause):
+        await audit(provider, model="m")
+
+    assert provider.requests == 1
+
+
+async def test_a_dated_id_is_offered_before_a_short_one_that_looks_alike():
+    provider = relay()
+    provider.models = dict.fromkeys(["gpt-4o", "gpt-4.1-nano-2025-04-14"], provider.models[MODEL])
+    with pytest.raises(EndpointError, match=r"nearest ids are gpt-4\.1-nano-2025-04-14, gpt-4o"):
+        await audit(provider, model="openai/gpt-4.1-nano")
