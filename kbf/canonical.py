@@ -16,6 +16,14 @@ MAX_DOCUMENT_BYTES = 64 * 1024 * 1024
 # Parsed, a value takes some eighty bytes, however short its text.
 MAX_DOCUMENT_VALUES = 2_000_000
 
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), sort_keys=True
+)
+
+
+class _UnusualValueError(Exception):
+    """Python's encoder would not write this value as RFC 8785 does."""
+
 
 def parse_document(data: bytes, what: str) -> dict[str, Any]:
     """Parse a JSON object, refusing duplicate keys and nesting past 200 levels."""
@@ -38,12 +46,27 @@ def parse_document(data: bytes, what: str) -> dict[str, Any]:
 def canonical_bytes(value: Any) -> bytes:
     try:
         try:
-            return rfc8785.dumps(value)
-        except rfc8785.IntegerDomainError:
+            # Several times as fast as the general encoder, which would take half of a verification.
+            return _ENCODER.encode(_usual(value)).encode()
+        except _UnusualValueError:
             # RFC 8785 writes the double 1e20 without an exponent, and Python reads back an integer.
             return rfc8785.dumps(json.loads(json.dumps(value), parse_int=float))
     except ValueError as error:
         raise InvalidDataError(f"a value has no RFC 8785 form: {error}") from None
+
+
+def _usual(value: Any) -> Any:
+    """The value with its whole doubles as integers, if no exponent or key order is in question."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is dict and "".join(value).isascii():
+        return {key: item if type(item) is str else _usual(item) for key, item in value.items()}
+    if kind is list:
+        return list(map(_usual, value))
+    if (kind is int or kind is float) and (1e-4 <= abs(value) < 2**53 or value == 0):
+        return value if value % 1 else int(value)
+    raise _UnusualValueError
 
 
 def join_members(members: Mapping[str, bytes]) -> bytes:

@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from hypothesis import given
+import rfc8785
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kbf.canonical import canonical_bytes, content_id, join_members, parse_document
@@ -24,6 +25,15 @@ def test_antseeds_cases(shared):
         assert content_id(value) == case["hash"]
     with pytest.raises(InvalidDataError):
         canonical_bytes(json.loads(lone_surrogate["inputJson"]))
+
+
+@given(values)
+@example([1.0, -0.0, 1e-4, 0.1 + 0.2, 2.0**53 - 1, '\x00\x1f\x7f\u2028"\\😀'])
+@example([9.9e-5])
+@example([1e16])
+@example({"\uffff": 0, "😀": 0})
+def test_the_quick_way_gives_the_bytes_of_the_general_encoder(value):
+    assert canonical_bytes(value) == rfc8785.dumps(json.loads(json.dumps(value), parse_int=float))
 
 
 @given(values)
