@@ -3,10 +3,21 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    ValidationError,
+)
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
 
 from kbf.errors import InputError, InvalidDataError
+
+# Pydantic lists all problems or none, at about a kilobyte each.
+_MAX_LISTED_PROBLEMS = 1000
 
 
 def _real_date(text: str) -> str:
@@ -53,6 +64,12 @@ class Record(BaseModel):
     )
 
     @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        _stop_at_first_bad_item(schema)
+        return schema
+
+    @classmethod
     def from_json(cls, document: Any, what: str) -> Self:
         try:
             return cls.model_validate(document, by_name=False)
@@ -72,7 +89,18 @@ class Record(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+def _stop_at_first_bad_item(schema: Any) -> None:
+    """Else a megabyte of `{},` in any list makes a gigabyte of errors."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "list":
+            schema["fail_fast"] = True
+        for inner in schema.values():
+            _stop_at_first_bad_item(inner)
+
+
 def first_problem(error: ValidationError) -> str:
+    if error.error_count() > _MAX_LISTED_PROBLEMS:
+        return f"{error.error_count():,} keys or values are wrong"
     problem = error.errors(include_input=False, include_url=False)[0]
     place = ".".join(str(part)[:60] for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")

@@ -178,3 +178,16 @@ def test_what_is_not_evidence_fails_the_schema_check(data, cause):
     [failure] = verify_evidence(data).failures
     assert failure.name == "schema"
     assert cause in failure.detail
+
+
+@pytest.mark.parametrize(
+    ("flood", "cause"),
+    [
+        ({"exchanges": [{}] * 5000}, "exchanges.0.purpose: Field required"),
+        (dict.fromkeys(map(str, range(5000)), 0), "5,000 keys or values are wrong"),
+    ],
+    ids=["items", "keys"],
+)
+def test_a_flood_of_faults_is_not_listed(flood, cause):
+    [failure] = verify_evidence(canonical_bytes(json.loads(evidence()) | flood)).failures
+    assert cause in failure.detail
