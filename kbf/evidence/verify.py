@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Union
 from kbf.audit.checks import AUDIT_CHECKS, check_audit
 from kbf.audit.evidence import AuditEvidence
 from kbf.audit.protocol import audit_protocol
-from kbf.canonical import join_members, parse_document
+from kbf.canonical import canonical_bytes, join_members, parse_document
 from kbf.errors import InvalidDataError
 from kbf.evidence.checks import Check, failed, passed, require, run_check, skipped
 from kbf.evidence.envelope import (
@@ -104,13 +104,18 @@ def verify_evidence(data: bytes, *, cid: str | None = None) -> Verification:
         kind = _kind_of(document)
         evidence = kind.record.from_json(document, "the evidence")
         require(evidence.started_at <= evidence.completed_at, "the run ends before it starts")
-        members = canonical_members(document)
+        members = canonical_members(evidence.to_json())
+        canonical = join_members(members)
+        # Else we would hash a header or a probe otherwise than a verifier that takes it as written.
+        require(
+            canonical == data or canonical == canonical_bytes(document),
+            "the evidence writes null for an unset field, or leaves out a field that has a default",
+        )
     except InvalidDataError as error:
         unread = [skipped("cid", "the evidence is unreadable"), failed("schema", str(error))]
         later = ("signature", "protocol", *AUDIT_CHECKS)
         return Verification(_completed(unread, later), data, cid or str(file_cid(data)))
 
-    canonical = join_members(members)
     own_cid = str(file_cid(canonical))
     checks = [
         run_check("cid", partial(_cid, cid, own_cid))

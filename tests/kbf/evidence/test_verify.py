@@ -121,6 +121,8 @@ def hide_reply_as_failure(document):
     ("edit", "check"),
     [
         (lambda d: d.update(extra=1), "schema"),
+        (lambda d: d["reference"]["header"]["origin"].update(credit=None), "schema"),
+        (lambda d: d["reference"]["header"]["request"].pop("thinking"), "schema"),
         (lambda d: d["protocol"].update(hash="sha256:" + "0" * 64), "protocol"),
         (lambda d: d["protocol"].update(id="kbf-audit/99"), "protocol"),
         (lambda d: d["reference"]["header"].update(model="other"), "reference-id"),
