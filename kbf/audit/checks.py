@@ -1,12 +1,15 @@
 """Recomputing an audit from its plan and raw bytes, and comparing each claim with the result."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
+from operator import le
 from typing import Any
 
 from kbf.asking.replay import Replay, replay
-from kbf.audit.evidence import AuditEvidence
+from kbf.audit.evidence import AuditEvidence, RevealedProbe
 from kbf.audit.procedure import Findings, audit_procedure
 from kbf.audit.series import opened_commitment, opened_seed
 from kbf.errors import InputError, InvalidDataError
@@ -14,7 +17,8 @@ from kbf.evidence.checks import Check, failed, require, run_check
 from kbf.ipfs.cid import Cid
 from kbf.merkle import leaf_hash, root_from_proof
 from kbf.reference.document import probe_leaf
-from kbf.reference.probe import Probe
+from kbf.reference.header import Header
+from kbf.reference.probe import Probe, count_matches
 
 AUDIT_CHECKS = (
     "reference-id",
@@ -84,7 +88,22 @@ def _proofs(evidence: AuditEvidence) -> str:
     proof = [bytes.fromhex(node) for node in evidence.probe_proof]
     root = root_from_proof(leaves, header.probe_count, proof)
     require(root.hex() == header.probe_root, "the probes are not those of the reference")
+    _require_header_covers(header, evidence.probes)
     return f"{len(leaves)} probes belong to the reference's {header.probe_count}"
+
+
+def _require_header_covers(header: Header, revealed: Sequence[RevealedProbe]) -> None:
+    """The rule believes the header's self-test totals, and a sealed reference is never loaded."""
+    ends = [indices.stop for indices in header.domain_ranges()]
+    for number, members in groupby(revealed, lambda each: bisect_right(ends, each.index)):
+        domain, probes = header.domains[number], [each.probe for each in members]
+        shown = count_matches([outcome for probe in probes for outcome in probe.self_test])
+        require(
+            {(probe.domain, len(probe.self_test)) for probe in probes}
+            == {(domain.name, header.passes)}
+            and all(map(le, shown, (domain.matched, domain.mismatched, domain.unanswered))),
+            f"the probes contradict what the header says of {domain.name}",
+        )
 
 
 def _selection(evidence: AuditEvidence, found: Findings, selected: set[int]) -> str:

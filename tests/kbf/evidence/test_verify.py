@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import json
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -8,8 +9,16 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kbf import InvalidDataError, RuleSettings, Signer, verify_evidence
-from kbf.canonical import canonical_bytes
-from tests.support.audits import audit_of, edited, genuine, signed_again, substitute
+from kbf.canonical import canonical_bytes, content_id
+from kbf.reference.document import SignedHeader
+from tests.support.audits import (
+    audit_of,
+    edited,
+    genuine,
+    signed_again,
+    substitute,
+    usual_reference,
+)
 
 KINDS = {
     "same": (genuine, {}),
@@ -193,3 +202,20 @@ def test_what_is_not_evidence_fails_the_schema_check(data, cause):
 def test_a_flood_of_faults_is_not_listed(flood, cause):
     [failure] = verify_evidence(canonical_bytes(json.loads(evidence()) | flood)).failures
     assert cause in failure.detail
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        lambda domain: {"matched": 1, "mismatched": domain.probes * 3 - 1},
+        lambda domain: {"name": domain.name + "x"},
+    ],
+    ids=["totals", "names"],
+)
+async def test_a_header_that_its_own_probes_contradict_fails(lie):
+    true = usual_reference(sealed=True)
+    domains = [domain.model_copy(update=lie(domain)) for domain in true.header.domains]
+    header = true.header.model_copy(update={"domains": domains})
+    signed = SignedHeader(reference_id=content_id(header.to_json()), header=header)
+    result = await audit_of(genuine(), reference=replace(true, signed=signed), seed=bytes(32))
+    assert failed_checks(result.data) == ["probe-proofs"]
