@@ -50,6 +50,7 @@ def check_audit(evidence: AuditEvidence) -> Iterator[Check]:
         return probes[index]
 
     try:
+        _require_sound_holding_back(evidence.plan.revealed or [], evidence.reference.header)
         procedure = audit_procedure(evidence.plan, evidence.reference.header, probe_at)
         replayed = replay(procedure, evidence.exchanges, evidence.target.protocol)
     except (InvalidDataError, InputError) as error:
@@ -106,15 +107,19 @@ def _require_header_covers(header: Header, revealed: Sequence[RevealedProbe]) ->
         )
 
 
+def _require_sound_holding_back(revealed: list[int], header: Header) -> None:
+    require(not revealed or header.sealed, "only a sealed reference's probes may be held back")
+    require(
+        revealed == sorted(set(revealed)) and max(revealed, default=0) < header.probe_count,
+        "the probes held back are repeated, out of order or not in the reference",
+    )
+
+
 def _selection(evidence: AuditEvidence, found: Findings, selected: set[int]) -> str:
     plan = evidence.plan
     if plan.series:
         opened_commitment(plan.terms, plan.series)
         require(opened_seed(plan.series).hex() == plan.seed, "the seed is not the series' own")
-    require(
-        not plan.revealed or evidence.reference.header.sealed,
-        "only a sealed reference's probes may be held back",
-    )
     claimed = [batch.probes for batch in evidence.result.batches]
     require(claimed == [batch.probes for batch in found.batches], "the seed selects other probes")
     require(len(selected) == len(evidence.probes), "it holds probes that the seed does not select")

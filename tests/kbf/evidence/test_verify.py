@@ -219,3 +219,11 @@ async def test_a_header_that_its_own_probes_contradict_fails(lie):
     signed = SignedHeader(reference_id=content_id(header.to_json()), header=header)
     result = await audit_of(genuine(), reference=replace(true, signed=signed), seed=bytes(32))
     assert failed_checks(result.data) == ["probe-proofs"]
+
+
+@pytest.mark.parametrize("revealed", [[5, 5], [5, 180]])
+async def test_only_real_probes_count_as_held_back(revealed):
+    result = await audit_of(genuine(), reference=usual_reference(sealed=True), revealed={5})
+    assert not failed_checks(result.data)
+    padded = edited(result.data, lambda d: d["plan"].update(revealed=revealed))
+    assert failed_checks(signed_again(padded)) == ["selection"]
