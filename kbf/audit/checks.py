@@ -30,8 +30,8 @@ AUDIT_CHECKS = (
     "stopping-point",
     "verdict",
 )
-# The fixed rule's tail probabilities come from a library whose last digits vary by platform.
-_STATISTICS_TOLERANCE = 1e-9
+# The fixed rule's probabilities keep eight digits, of which the last may vary by platform.
+_STATISTICS_TOLERANCE = 2e-7
 
 
 def check_audit(evidence: AuditEvidence) -> Iterator[Check]:

@@ -227,3 +227,10 @@ async def test_only_real_probes_count_as_held_back(revealed):
     assert not failed_checks(result.data)
     padded = edited(result.data, lambda d: d["plan"].update(revealed=revealed))
     assert failed_checks(signed_again(padded)) == ["selection"]
+
+
+@pytest.mark.parametrize(("factor", "failures"), [(1 + 1e-7, []), (1 + 1e-6, ["statistics"])])
+def test_only_the_eighth_digit_of_a_probability_may_differ(factor, failures):
+    document = json.loads(evidence("fixed"))
+    document["result"]["evaluation"]["stats"]["p0Cp99"] *= factor
+    assert failed_checks(signed_again(document)) == failures
