@@ -1,5 +1,6 @@
 """The list of commands, and the program's entry point."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -41,6 +42,9 @@ def _overview(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Others' names may hold characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(args=sys.argv[1:] or ["--help"], prog_name="kbf", standalone_mode=False)
     except typer.TyperException as error:

@@ -138,3 +138,10 @@ def test_a_mistake_in_the_settings_names_its_key(file):
     ran = kbf("verify", file)
     assert ran.code == 1
     assert "trust" in ran.err
+
+
+async def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "evidence.json").write_bytes((await audit_of(genuine(), name="中继")).data)
+    ran = kbf("verify", tmp_path / "evidence.json", PYTHONIOENCODING="cp1252")
+    assert ran.code == 0
+    assert r"\u4e2d\u7ee7" in ran.out
