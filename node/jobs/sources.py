@@ -27,9 +27,9 @@ async def locate_evidence(
     home: Home, fetcher: Fetcher, text: str, auditors: Iterable[str] | None = None
 ) -> EvidenceFile | AntseedFolder:
     source = parse_source(text)
-    if not isinstance(source, IpfsSource) or not fetcher.asks_peers:
+    if not isinstance(source, IpfsSource) or source.gateway or not fetcher.asks_peers:
         return await find_evidence(source, fetcher)
-    if data := _saved(home, "evidence", source.cid):
+    if not source.path and (data := _saved(home, "evidence", source.cid)):
         return EvidenceFile(data, source.cid)
     peers = await _announced_gateways(home, source.cid, home.trusted(auditors))
     return await find_evidence(source, fetcher, peers)

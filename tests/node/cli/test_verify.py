@@ -145,3 +145,12 @@ async def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     ran = kbf("verify", tmp_path / "evidence.json", PYTHONIOENCODING="cp1252")
     assert ran.code == 0
     assert r"\u4e2d\u7ee7" in ran.out
+
+
+async def test_a_gateways_url_is_not_answered_from_a_saved_copy(result):
+    saved = Path(os.environ["KBF_HOME"], "evidence")
+    saved.mkdir()
+    (saved / f"{result.cid}.json").write_bytes(result.data)
+    async with running_gateway(MemoryBlockStore()) as empty:
+        ran = await run_kbf("verify", result.cid, f"{empty.url}/ipfs/{result.cid}", "--json")
+    assert [each["ok"] for each in ran.json["results"]] == [True, False]
