@@ -1,5 +1,6 @@
 """`kbf verify`: the offline checks, and those that need a chain or files."""
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -50,7 +51,7 @@ async def verify(
             verifier.weights_root = fingerprint_weights(weights).root
         if len(sources) == 1:
             return await verifier.report(sources[0])
-        return _combined([await _or_error(verifier, source) for source in sources])
+        return _combined(sources, [await _or_error(verifier, source) for source in sources])
 
 
 @dataclass
@@ -128,9 +129,13 @@ async def _or_error(verifier: _Verifier, source: str) -> Report:
         return Report(data, [f"NOT CHECKED  {error}"], EXIT_ERROR)
 
 
-def _combined(reports: Sequence[Report]) -> Report:
+def _combined(sources: Sequence[str], reports: Sequence[Report]) -> Report:
     codes = [report.exit_code for report in reports]
-    lines = [line for report in reports for line in (*report.lines, "")]
+    lines = []
+    for number, (source, report) in enumerate(zip(sources, reports, strict=True), start=1):
+        # A URL may hold a key, so only a file or a bare CID is named.
+        name = source if os.path.lexists(source) or source.isalnum() else ""
+        lines += [f"Source     {number} of {len(sources)}  {name}".rstrip(), *report.lines, ""]
     lines.append(
         f"{codes.count(0)} passed, {codes.count(EXIT_FAILED_CHECK)} failed a check,"
         f" {codes.count(EXIT_ERROR)} could not be read."

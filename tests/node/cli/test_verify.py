@@ -64,6 +64,7 @@ def test_an_edit_exits_2_and_a_missing_file_exits_1(file, result, tmp_path):
     many = kbf("verify", file, forged, tmp_path / "absent.json", "--json")
     assert many.code == 2
     assert [each["ok"] for each in many.json["results"]] == [True, False, False]
+    assert f"2 of 2  {forged}\nSigned by  nobody" in kbf("verify", file, forged).out
 
 
 async def test_a_cid_is_fetched_past_dead_and_lying_gateways(result, store):
