@@ -9,7 +9,7 @@ from kbf.evidence.checks import Check, failed, passed, run_check, skipped
 from kbf.evidence.finding import AntseedFolder
 from kbf.evidence.verify import Evidence, Verification
 from node.cli.report import EXIT_FAILED_CHECK, Report, table
-from node.describing import ago, caveats, describe_reference, reference_age_days
+from node.describing import ago, caveats, describe_basis, describe_reference, reference_age_days
 
 _WORTH = (
     "A pass proves that the signer stands behind these exchanges and that the result follows from"
@@ -103,6 +103,7 @@ def _describe(evidence: Evidence) -> list[str]:
         f"Reference  {describe_reference(evidence.reference.header)}",
         *lines,
         f"Verdict    {evaluation.verdict}. {evaluation.verdict_reason}",
+        f"Basis      {evidence.plan.terms.rule.name} rule: {describe_basis(evidence.result)}",
         *([f"Ruled out  {evaluation.ruled_out}"] if evaluation.ruled_out else []),
         *([f"Re-checks  {evidence.plan.rechecks}"] if evidence.plan.rechecks else []),
     ]

@@ -40,6 +40,7 @@ def test_sound_evidence_exits_0_and_leads_with_its_signer(file, result, tmp_path
     assert ran.code == 0
     assert ran.out.startswith(f"Signed by  {AUTHOR.address}, whom you do not trust")
     assert "does not prove" in ran.out
+    assert f"sequential rule: {result.evaluation.stats.target_hamming} of" in ran.out
     assert not (tmp_path / "unmade").exists()
 
     report = kbf("verify", file, "--auditor", AUTHOR.address.lower(), "--json").json
