@@ -9,9 +9,10 @@ from kbf.errors import InputError
 
 def check_writable(path: Path, *, replace: bool) -> None:
     """Call this before spending anything on what will go there."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give a file's name")
-    if path.exists() and not replace:
+    if path.exists() and not path.is_file():
+        what = "folder" if path.is_dir() else "device or pipe"
+        raise InputError(f"{path} is a {what}; give a file's name")
+    if os.path.lexists(path) and not replace:
         raise InputError(f"{path} exists; choose another name, or replace it with --force")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"{path} cannot be written: its folder is missing or read-only")
