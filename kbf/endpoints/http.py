@@ -13,7 +13,14 @@ from kbf.endpoints.base import MAX_REPLY_BYTES, RawReply, TransportError, WireFo
 from kbf.endpoints.completions import read_completion
 from kbf.endpoints.credentials import Credentials, secrets_among
 from kbf.endpoints.failures import is_wrong_path
-from kbf.endpoints.urls import ROUTES, base_candidates, host_and_port, parse_base_url, with_route
+from kbf.endpoints.urls import (
+    ROUTES,
+    base_candidates,
+    endpoint_host,
+    parse_base_url,
+    proxy_for,
+    with_route,
+)
 from kbf.errors import InputError
 from kbf.retry_after import retry_after_seconds
 
@@ -46,7 +53,7 @@ class HttpEndpoint:
         if label is not None and not re.fullmatch(r"\w[\w.\-]{0,63}", label):
             raise InputError("a label is up to 64 letters, digits, dots, dashes and underscores")
         peer = f"@{extra[PEER_HEADER].lower()}" if PEER_HEADER in extra else ""
-        self.host = host_and_port(base)
+        self.host = endpoint_host(base)
         self.name = (label.lower() if label else self.host) + peer
         self._bases = base_candidates(base)
         self._logins = [
@@ -61,8 +68,7 @@ class HttpEndpoint:
         self._client = httpx.AsyncClient(
             timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
             headers={"user-agent": "kbf-node", "accept-encoding": "identity"},
-            # Loading the certificate store is slow, and plain HTTP is never redirected to TLS.
-            verify=base.scheme == "https",
+            transport=_transport(base),
         )
 
     async def __aenter__(self) -> Self:
@@ -126,7 +132,7 @@ class HttpEndpoint:
         except (httpx.HTTPError, httpx.InvalidURL, zlib.error) as error:
             cause = self._credentials.blank_out((str(error) or type(error).__name__).encode())
             raise TransportError("unreachable", f"{self.host}: {cause.decode()}") from None
-        advice = f"it points to {moved.scheme}://{host_and_port(moved)}"
+        advice = f"it points to {moved.scheme}://{endpoint_host(moved)}"
         advice = self._credentials.blank_out(advice.encode()).decode()
         raise TransportError("redirect", advice, reply.status_code)
 
@@ -160,6 +166,15 @@ ENDPOINTS: dict[WireFormat, type[HttpEndpoint]] = {
     "anthropic": AnthropicMessagesEndpoint,
     "responses": OpenAIResponsesEndpoint,
 }
+
+
+def _transport(base: httpx.URL) -> httpx.AsyncHTTPTransport:
+    try:
+        # Loading the certificate store is slow, and plain HTTP is never redirected to TLS.
+        return httpx.AsyncHTTPTransport(verify=base.scheme == "https", proxy=proxy_for(base))
+    except (ImportError, ValueError, httpx.InvalidURL):
+        variable = f"{base.scheme.upper()}_PROXY"
+        raise InputError(f"the proxy cannot be used; set {variable} to an http(s) one") from None
 
 
 def _check_sendable(key: str, headers: Mapping[str, str]) -> None:

@@ -2,9 +2,11 @@
 
 import ipaddress
 import re
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from kbf.addresses import parse_http_url
 from kbf.endpoints.base import WireFormat
 from kbf.errors import InputError
 
@@ -19,15 +21,11 @@ _VERSIONED = re.compile(r"/v\d|/deployments/")
 
 def parse_base_url(text: str) -> httpx.URL:
     """The URL with a scheme, and without the route that people often paste with it."""
-    pasted = text.strip().strip("\"'<>")
+    pasted = parse_http_url(text.strip().strip("\"'<>"), "the base URL")
     try:
-        url = httpx.URL(pasted if "://" in pasted else f"https://{pasted}")
+        url = httpx.URL(pasted.geturl())
     except httpx.InvalidURL:
-        raise InputError("the base URL is not a URL; it looks like https://host/v1") from None
-    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 1) < 65536:
-        raise InputError("the base URL needs http or https and a host, as in https://host/v1")
-    if "://" not in pasted and _is_loopback(url.host):
-        url = url.copy_with(scheme="http")
+        raise InputError("the base URL is not a valid http(s) URL") from None
     return url.copy_with(path=_PASTED_ROUTE.sub("", url.path.rstrip("/")), fragment=None)
 
 
@@ -44,14 +42,26 @@ def with_route(base: httpx.URL, route: str) -> httpx.URL:
     return base.copy_with(path=base.path.rstrip("/") + route)
 
 
-def host_and_port(url: httpx.URL) -> str:
+def endpoint_host(url: httpx.URL) -> str:
+    """One spelling for each endpoint: in ASCII, and always with its port."""
     host = url.raw_host.decode().rstrip(".")
     port = url.port or (443 if url.scheme == "https" else 80)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _is_loopback(host: str) -> bool:
+def proxy_for(url: httpx.URL) -> str | None:
+    """The environment's proxy, which never gets a key that is meant for this machine."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        address = ipaddress.ip_address(host)
     except ValueError:
-        return host == "localhost"
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    # Servers print 0.0.0.0 as their address, and people paste it.
+    return address.is_loopback or address.is_unspecified

@@ -1,10 +1,13 @@
+import asyncio
 import base64
 import hashlib
+import os
 import tracemalloc
 
 import pytest
 
 from kbf.audit.run import audit_endpoint
+from kbf.endpoints.base import TransportError
 from kbf.endpoints.http import OpenAIChatEndpoint
 from kbf.errors import EndpointError, InputError
 from kbf.simulator.calls import PROTOCOLS, Habit
@@ -169,10 +172,10 @@ async def test_a_compression_bomb_is_not_inflated():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"base_url": ""}, "needs http or https"),
-        ({"base_url": "ftp://127.0.0.1/v1"}, "needs http or https"),
-        ({"base_url": "http://127.0.0.1:port/v1"}, "not a URL"),
-        ({"base_url": "http://127.0.0.1:99999/v1"}, "needs http or https"),
+        ({"base_url": ""}, "not a valid http"),
+        ({"base_url": "ftp://127.0.0.1/v1"}, "not a valid http"),
+        ({"base_url": "http://127.0.0.1:port/v1"}, "not a valid http"),
+        ({"base_url": "http://127.0.0.1:99999/v1"}, "not a valid http"),
         ({"api_key": f"{KEY}\nX-Other: 1"}, "line break"),
         ({"api_key": f"“{KEY}”"}, "not ASCII"),
         ({"headers": {"x-token": f"{KEY}\r\nX-Other: 1"}}, "on one line"),
@@ -210,3 +213,33 @@ async def test_a_dated_id_is_offered_before_a_short_one_that_looks_alike():
     provider.models = dict.fromkeys(["gpt-4o", "gpt-4.1-nano-2025-04-14"], provider.models[MODEL])
     with pytest.raises(EndpointError, match=r"nearest ids are gpt-4\.1-nano-2025-04-14, gpt-4o"):
         await audit(provider, model="openai/gpt-4.1-nano")
+
+
+@pytest.fixture
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+async def test_a_key_for_this_machine_never_goes_to_a_proxy(no_proxies, monkeypatch):
+    seen = []
+
+    async def proxy(reader, writer):
+        seen.append(await reader.readline())
+        writer.close()
+
+    async with await asyncio.start_server(proxy, "127.0.0.1") as server:
+        monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
+        assert (await audit(relay())).evaluation.verdict == "SAME"
+        assert seen == []
+        async with OpenAIChatEndpoint(base_url="http://relay.invalid/v1") as remote:
+            with pytest.raises(TransportError):
+                await remote.send(b"{}")
+    assert seen == [b"POST http://relay.invalid/v1/chat/completions HTTP/1.1\r\n"]
+
+
+def test_a_proxy_that_cannot_be_used_is_named(no_proxies, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks://127.0.0.1:9")
+    with pytest.raises(InputError, match="set HTTPS_PROXY"):
+        OpenAIChatEndpoint(base_url="https://relay.invalid/v1")
