@@ -1,38 +1,35 @@
 """Building a reference on the genuine model, and measuring an existing one's self-test anew."""
 
 import asyncio
-import hmac
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from kbf.asking.prompts import PromptStyle
 from kbf.asking.spending import Limits
-from kbf.audit.protocol import audit_protocol
 from kbf.building.facts import Candidate, Fact, distinct, hard_to_guess
-from kbf.building.gates import MORE_FACTS, GateError, pass_gates
+from kbf.building.gates import MORE_FACTS, GateError
 from kbf.building.journal import Journal
+from kbf.building.measuring import Naming, measured_reference
 from kbf.building.proposing import proposed_facts
-from kbf.building.respondent import BATCH_SIZE, Respondent
+from kbf.building.respondent import Respondent
 from kbf.building.screening import choose_facts
 from kbf.building.session import OnProgress, OnSpending, Session
 from kbf.building.stability import choose_style, repeated_facts, settled_facts
 from kbf.endpoints.base import ModelEndpoint
 from kbf.errors import InputError
 from kbf.records import ContentId, Name, Record
-from kbf.reference.document import Reference, assemble_reference
-from kbf.reference.header import Contrast, Origin, RequestSettings
-from kbf.reference.probe import Probe, count_matches
+from kbf.reference.document import Reference
+from kbf.reference.header import Origin
 from kbf.signing import Signer
 
 DEFAULT_PROBES = 300
 FEWEST_PROBES = 12
 """Fewer cannot give a verdict, so they are refused before a self-test is paid for."""
-SELF_TEST_PASSES = 3
 SHORTLIST = 1.5
 """How many facts for each wanted probe go on to the further consistency passes."""
 
@@ -94,15 +91,20 @@ async def build_reference(
         ) as session,
     ):
         genuine, others = await _reach(session, endpoint, model, provider, rivals, style)
+        dropped = Counter[str]()
         if candidates is None:
-            facts, style = await proposed_facts(genuine, style)
+            facts, style = await proposed_facts(genuine, style, dropped)
         else:
             style = style or await choose_style(genuine, candidates)
-            facts = await repeated_facts(genuine, "Checking consistency", candidates, style)
-        facts = await _best_facts(genuine, others, facts, style, probes)
+            facts = await repeated_facts(
+                genuine, "Checking consistency", candidates, style, dropped
+            )
+        facts = await _best_facts(genuine, others, facts, style, probes, dropped)
         origin = Origin(kind="built", created_at=book.started_at, weights=weights)
-        naming = _Naming(model, aliases, origin, sealed, signer)
-        return await _measure(session, genuine, others, facts, style, naming, candidates is None)
+        naming = Naming(model, aliases, origin, sealed, signer)
+        return await measured_reference(
+            session, genuine, others, facts, style, naming, candidates is None
+        )
 
 
 async def calibrate_reference(
@@ -141,19 +143,10 @@ async def calibrate_reference(
             source_id=header.origin.source_id or reference.id,
             calibrated_at=book.started_at,
         )
-        naming = _Naming(header.model, header.aliases, origin, header.sealed, signer)
-        return await _measure(session, genuine, others, facts, style, naming, spread=False)
-
-
-@dataclass(frozen=True)
-class _Naming:
-    """The parts of a header that are not measured."""
-
-    model: str
-    aliases: Sequence[str]
-    origin: Origin
-    sealed: bool
-    signer: Signer | None
+        naming = Naming(header.model, header.aliases, origin, header.sealed, signer)
+        return await measured_reference(
+            session, genuine, others, facts, style, naming, spread=False
+        )
 
 
 def _checked(
@@ -197,85 +190,26 @@ async def _best_facts(
     facts: Sequence[Fact],
     style: PromptStyle,
     probes: int,
+    dropped: Counter[str],
 ) -> list[Fact]:
-    facts = _enough(hard_to_guess(facts), style)
+    facts = _enough(facts, style, dropped)
     missed = []
     for other in others:
         answers = await other.answers(f"Screening against {other.target.model}", facts, style)
         missed.append({fact for fact in facts if fact.match(answers[fact.question]) is False})
     shortlist = choose_facts(facts, missed, round(probes * SHORTLIST))
     settled = await settled_facts(genuine, shortlist, style)
-    return _enough(hard_to_guess(choose_facts(settled, missed, probes)), style)
+    return _enough(choose_facts(settled, missed, probes), style, dropped)
 
 
-def _enough(facts: list[Fact], style: PromptStyle) -> list[Fact]:
-    if len(facts) < FEWEST_PROBES:
+def _enough(facts: Sequence[Fact], style: PromptStyle, dropped: Counter[str]) -> list[Fact]:
+    """Those that are hard to guess, unless they are too few."""
+    kept = hard_to_guess(facts)
+    dropped["shared their answer with others"] += len(facts) - len(kept)
+    if len(kept) < FEWEST_PROBES:
+        causes = "".join(f"{count} {cause}; " for cause, count in dropped.most_common() if count)
         raise GateError(
-            f"only {len(facts)} facts were answered consistently and are hard to guess, in the"
-            f" {style} style; {MORE_FACTS}"
+            f"only {len(kept)} facts are left in the {style} style, and a reference needs"
+            f" {FEWEST_PROBES}: {causes}{MORE_FACTS}"
         )
-    return facts
-
-
-async def _measure(
-    session: Session,
-    genuine: Respondent,
-    others: Sequence[Respondent],
-    facts: Sequence[Fact],
-    style: PromptStyle,
-    naming: _Naming,
-    spread: bool,
-) -> Reference:
-    """Everything here is held out: the probes are fixed, and none is dropped for how it does."""
-    passes = [
-        await genuine.held_out(f"Self-test, pass {number + 1}", facts, style)
-        for number in range(SELF_TEST_PASSES)
-    ]
-    probes = [
-        Probe(
-            domain=fact.domain,
-            question=fact.question,
-            answer=fact.answer,
-            rule=fact.rule,
-            self_test=[fact.match(answers[fact.question]) for answers, _ in passes],
-            salt=hmac.digest(session.seed, fact.question.encode(), "sha256")[:16].hex(),
-        )
-        for fact in facts
-    ]
-    if all(match is None for probe in probes for match in probe.self_test):
-        raise GateError(f"the model answered no probe in the {style} style; try another --style")
-    target, switches = genuine.target, genuine.asker.switches
-    thought = [thinking for _, requests in passes for thinking in requests]
-    stamp = {
-        "host": target.endpoint,
-        "pin": target.provider,
-        "protocol_hash": audit_protocol().hash,
-    }
-    assemble = partial(
-        assemble_reference,
-        probes,
-        model=naming.model,
-        aliases=naming.aliases,
-        origin=naming.origin.model_copy(update=stamp),
-        request=RequestSettings(
-            style=style,
-            batch_size=BATCH_SIZE,
-            model=None if target.model == naming.model else target.model,
-            suppression=switches.strategy,
-            thinking=2 * sum(thought) > len(thought),
-            temperature_set="drop-temperature" not in switches.adjustments,
-        ),
-        borrowed=False,
-        sealed=naming.sealed,
-        contrasts=[await _contrast(other, facts, style) for other in others],
-    )
-    # The rehearsals take a moment, which a daemon's other work should not wait for.
-    gates = await asyncio.to_thread(pass_gates, assemble(), spread=spread)
-    return assemble(gates=gates, signer=naming.signer)
-
-
-async def _contrast(other: Respondent, facts: Sequence[Fact], style: PromptStyle) -> Contrast:
-    model = other.target.model
-    answers, _ = await other.held_out(f"Measuring {model} afresh", facts, style)
-    matched, mismatched, unanswered = count_matches([f.match(answers[f.question]) for f in facts])
-    return Contrast(model=model, matched=matched, mismatched=mismatched, unanswered=unanswered)
+    return kept

@@ -10,8 +10,9 @@ from kbf.asking.spending import Prices, most_prompt_tokens
 from kbf.asking.switches import LADDERS
 from kbf.audit.estimate import Spend
 from kbf.building import proposing, stability
-from kbf.building.build import SELF_TEST_PASSES, SHORTLIST
+from kbf.building.build import SHORTLIST
 from kbf.building.facts import Asked, Candidate, by_domain
+from kbf.building.measuring import SELF_TEST_PASSES
 from kbf.building.respondent import BATCH_SIZE
 from kbf.randomness import HashStream
 from kbf.reference.domains import DOMAINS

@@ -49,15 +49,15 @@ class _Check:
 def pass_gates(reference: Reference, *, spread: bool) -> list[Gate]:
     """Raises `GateError` with every failure. `spread` is asked only of facts that we chose."""
     checks = list(_checks(reference, spread))
-    failures = [
-        f"{check.gate.name} is {check.gate.measured} and must be {check.gate.required}:"
-        f" {check.advice}"
-        for check in checks
-        if not check.passed
-    ]
+    failures: dict[str, list[str]] = {}
+    for check in checks:
+        if not check.passed:
+            found = f"{check.gate.name} is {check.gate.measured} and must be {check.gate.required}"
+            failures.setdefault(check.advice, []).append(found)
     if failures:
+        told = ". ".join(f"{', and '.join(found)}: {advice}" for advice, found in failures.items())
         count = reference.header.probe_count
-        raise GateError(f"the {count} probes do not make a reference. {'. '.join(failures)}")
+        raise GateError(f"the {count} probes do not make a reference. {told}")
     return [check.gate for check in checks]
 
 
@@ -109,8 +109,9 @@ def _detection(reference: Reference, contrast: Contrast) -> _Check:
     # An unanswered probe never counts toward DIFF.
     power = _rehearsed(detection_rate(reference, contrast.mismatched / count))
     advice = (
-        f"it missed only {contrast.mismatched} of {count} probes; give more obscure facts with"
-        " --candidates, or leave out this --contrast and accept that it can pass"
+        f"of {count} probes it answered only {contrast.mismatched} otherwise, and left"
+        f" {contrast.unanswered} unanswered; give more obscure facts with --candidates, or"
+        " leave out this --contrast and accept that it can pass"
     )
     return _Check(f"detection of {contrast.model}", power, LEAST_POWER, advice)
 

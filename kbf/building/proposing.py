@@ -1,11 +1,13 @@
 """Having the model propose its own candidates, ever more obscure, until each domain runs dry."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from kbf.asking.prompts import Prompt, PromptStyle
 from kbf.building.facts import Candidate, Fact, by_domain, distinct
+from kbf.building.gates import MORE_FACTS, GateError
 from kbf.building.respondent import Respondent
 from kbf.building.stability import choose_style, repeated_facts
 from kbf.errors import InputError
@@ -42,7 +44,7 @@ _LIST_MARK = re.compile(r"^(?:[-*•]\s+|\(?\d{1,2}[.)]\s+|\d{1,2}、)")
 
 
 async def proposed_facts(
-    model: Respondent, style: PromptStyle | None
+    model: Respondent, style: PromptStyle | None, dropped: Counter[str]
 ) -> tuple[list[Fact], PromptStyle]:
     """The facts that held over the cold passes, most obscure first, and the style that was used."""
     names: dict[str, list[str]] = {domain: [] for domain in DOMAINS}
@@ -65,12 +67,15 @@ async def proposed_facts(
         found: list[Fact] = []
         if fresh := seen[known:]:
             style = style or await choose_style(model, fresh)
-            found = await repeated_facts(model, f"{stage}: checking consistency", fresh, style)
+            checking = f"{stage}: checking consistency"
+            found = await repeated_facts(model, checking, fresh, style, dropped)
         facts = found + facts
         yields = by_domain(found)
         for domain in domains:
             barren[domain] = barren[domain] + 1 if len(yields.get(domain, ())) < LEAST_YIELD else 0
-    return facts, style or "bare"
+    if not (seen and style):
+        raise GateError(f"the model proposed no fact that could be read; {MORE_FACTS}")
+    return facts, style
 
 
 def proposal_prompt(domain: str, round_number: int, used: Sequence[str]) -> Prompt:

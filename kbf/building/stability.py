@@ -1,5 +1,6 @@
 """Finding the facts that a model repeats whatever the order, wording and temperature."""
 
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -30,7 +31,7 @@ async def choose_style(model: Respondent, candidates: Sequence[Candidate]) -> Pr
 
     async def stable_in(style: PromptStyle) -> int:
         stage = f"Trying the {style} style"
-        facts = await repeated_facts(model, stage, sample, style, TRIAL_PASSES)
+        facts = await repeated_facts(model, stage, sample, style, Counter(), TRIAL_PASSES)
         # Rambling in one style can raise the output cap, which the other must not inherit.
         model.asker.switch(thinking_tokens=cap)
         return len(hard_to_guess(facts))
@@ -46,18 +47,26 @@ async def repeated_facts(
     stage: str,
     candidates: Sequence[Candidate],
     style: PromptStyle,
+    dropped: Counter[str],
     passes: int = COLD_PASSES,
 ) -> list[Fact]:
-    """The first answer is the fact, true or not. It stays if each later pass agrees with it."""
+    """The first answer is the fact, true or not. It stays if each later pass agrees with it.
+
+    The others are counted in `dropped`, by cause.
+    """
     answers = await model.answers(f"{stage}, pass 1", candidates, style)
-    facts = [
+    answered = [
         Fact(candidate.domain, candidate.question, answer, candidate.rule)
         for candidate in candidates
         if (answer := answers[candidate.question]) is not None and candidate.rule.admits(answer)
     ]
-    facts = [fact for fact in facts if not is_giveaway(fact)]
+    facts = [fact for fact in answered if not is_giveaway(fact)]
+    dropped["got no number"] += len(candidates) - len(answered)
+    dropped["were answered with 0, 1 or a number in the question"] += len(answered) - len(facts)
+    tested = len(facts)
     for number in range(2, passes + 1):
         facts = await _survivors(model, f"{stage}, pass {number}", facts, style, 0)
+    dropped["got changing answers"] += tested - len(facts)
     return facts
 
 

@@ -139,8 +139,9 @@ async def test_a_model_that_declines_fails(build, provider):
 
 
 async def test_too_few_probes_for_a_verdict_fail(build):
-    with pytest.raises(GateError, match="SAME for the model itself is 0%"):
+    with pytest.raises(GateError, match=r"itself is 0% .*, and power .* is") as failure:
         await build(candidates=made_up_candidates(100, domains=1), probes=12)
+    assert str(failure.value).count("too few") == 1
 
 
 async def test_facts_from_one_proposed_domain_fail(build, provider):
@@ -171,11 +172,36 @@ async def test_bad_probes_are_left_out(build, provider):
     assert len(kept & lazy.keys()) <= 2
 
 
-async def test_one_answer_to_everything_makes_no_reference(build, provider):
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (42.0, "only 2 facts .*: 198 shared their answer"),
+        (0.0, "only 0 facts .*: 200 were answered with 0"),
+        (None, "only 0 facts .*: 200 got no number"),
+    ],
+)
+async def test_one_answer_to_everything_makes_no_reference(build, provider, answer, cause):
     candidates = made_up_candidates(200, domains=20)
-    provider.models["large"] = TableModel("large", {c.question: 42.0 for c in candidates})
-    with pytest.raises(GateError, match="only 2 facts"):
+    ours = {candidate.question for candidate in candidates}
+
+    class Stubborn(Wrapper):
+        def answer(self, questions, temperature):
+            usual = zip(questions, super().answer(questions, temperature), strict=True)
+            return [answer if question in ours else own for question, own in usual]
+
+    provider.models["large"] = Stubborn(SimulatedModel("large"))
+    with pytest.raises(GateError, match=cause):
         await build(candidates=candidates)
+
+
+async def test_a_model_that_proposes_nothing_is_told_so(build, provider):
+    class Mute(Wrapper):
+        def reply(self, messages, temperature):
+            return "None."
+
+    provider.models["large"] = Mute(SimulatedModel("large"))
+    with pytest.raises(GateError, match=r"proposed no fact .* --candidates"):
+        await build(candidates=None)
 
 
 @pytest.mark.parametrize(
