@@ -90,14 +90,12 @@ class Respondent:
 
         Also says, for each request, whether the model thought.
         """
-        journal, key = self._session.journal, f"{name} {style} {self._scope}"
-        first, thought = journal.recall(key) or ({}, [])
-        batches = self.batches(name, items)
-        new = [batch for batch in batches if any(item.question not in first for item in batch)]
-        replies = await self._pass(name, new, style, 0)
-        outcome = _answers(replies) | first, thought + [read.thinking for read in replies]
-        journal.note(key, outcome)
-        return outcome
+        journal, key = self._session.journal, f"answers {name} {style} {self._scope}"
+        # Settled questions go too, so that the ceiling counts their replies from the journal.
+        replies = await self._pass(name, self.batches(name, items), style, 0)
+        answers = _answers(replies) | (journal.recall(key) or {})
+        journal.note(key, answers)
+        return answers, [read.thinking for read in replies]
 
     async def texts(self, stage: str, prompts: Sequence[Prompt]) -> list[str]:
         """The whole lines of the reply to each free-form prompt."""

@@ -53,6 +53,15 @@ async def test_a_ceiling_covers_all_models_and_all_runs(build, resume, provider,
     assert list(path.parent.iterdir()) == []
 
 
+async def test_a_ceiling_met_during_the_self_test_holds_on_a_rerun(build, resume, provider):
+    await build()
+    ceiling, other = provider.requests - 2, SimulatedProvider({"large": SimulatedModel("large")})
+    for _ in range(2):
+        with pytest.raises(BudgetError):
+            await resume(endpoint=InProcessEndpoint(other), limits=Limits(max_requests=ceiling))
+    assert other.requests == ceiling
+
+
 async def test_a_contrast_that_reports_no_cost_cannot_slip_under_the_ceiling(build, provider):
     provider.habits = [HABITS["reports-cost"]]
     silent = InProcessEndpoint(SimulatedProvider({"small": SimulatedModel("small")}))
