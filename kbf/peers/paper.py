@@ -1,7 +1,7 @@
 """Probe sets of the KBF paper (arXiv 2605.29524), in both of their layouts."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
@@ -23,6 +23,8 @@ CREDIT = (
 )
 # The files have no checksum, and revisions of the paper's scorer differ on borderline answers.
 MAX_RESCORED_SHARE = 0.1
+# Models wrote these probes, and a few that cannot be asked should not cost a buyer the set.
+MAX_UNUSABLE_SHARE = 0.05
 # The paper's cap on output. A self-test that spent more was run with thinking allowed.
 TOKENS_PER_PROBE = 80
 UNDATED = "1970-01-01T00:00:00.000Z"
@@ -61,7 +63,7 @@ class _Endpoint(_Part):
 
 class _File(_Screening):
     reference_model: Name
-    probes: Annotated[list[_Probe], Field(max_length=MAX_PROBES)]
+    probes: Annotated[list[Any], Field(max_length=MAX_PROBES)]
     target_results: dict[str, Any] | None = None
     timestamp: PeerTime | None = None
     provider_pinning: dict[str, Name | None] | None = None
@@ -70,15 +72,21 @@ class _File(_Screening):
     reference_endpoint: _Endpoint | None = None
 
 
+class _Row(NamedTuple):
+    probe: Probe
+    stored_match: int | None
+    contrast_answer: float | None
+
+
 def import_paper_reference(document: dict[str, Any]) -> Reference:
     file = _File.from_json(document, "the reference")
     require(file.probes, "the reference has no probes")
     test = _self_test(file)
-    pairs = zip(file.probes, test.values, strict=True)
-    probes = [_probe(number, *pair) for number, pair in enumerate(pairs, start=1)]
-    _check_outcomes(probes, test)
+    rows = _usable_rows(file, test)
+    _check_outcomes(rows)
+    probes, left_out = [row.probe for row in rows], len(file.probes) - len(rows)
     spent = test.usage.completion_tokens if test.usage else None
-    thinking = (spent or 0) > TOKENS_PER_PROBE * len(probes)
+    thinking = (spent or 0) > TOKENS_PER_PROBE * len(file.probes)
     return assemble_reference(
         probes,
         model=file.reference_model,
@@ -86,7 +94,7 @@ def import_paper_reference(document: dict[str, Any]) -> Reference:
             kind="paper",
             created_at=file.timestamp or test.timestamp or UNDATED,
             source_id=content_id(document),
-            credit=CREDIT,
+            credit=CREDIT + f" Left out as unusable: {left_out} of its probes." * bool(left_out),
             host=_host(file.reference_endpoint),
             pin=(file.provider_map or file.provider_pinning or {}).get(file.reference_model),
             calibrated_at=test.timestamp,
@@ -98,7 +106,7 @@ def import_paper_reference(document: dict[str, Any]) -> Reference:
             thinking=thinking,
         ),
         borrowed=True,
-        contrasts=_contrasts(file, probes),
+        contrasts=_contrasts(file, rows),
     )
 
 
@@ -115,6 +123,20 @@ def _self_test(file: _File) -> _SelfTest:
     return test
 
 
+def _usable_rows(file: _File, test: _SelfTest) -> list[_Row]:
+    rows, faults = [], 0
+    columns = zip(file.probes, test.values, test.match_vector, strict=True)
+    for number, (entry, answer, stored) in enumerate(columns, start=1):
+        try:
+            given = _Probe.from_json(entry, f"probe {number} of the reference")
+            rows.append(_Row(_probe(number, given, answer), stored, given.contrast_value))
+        except InvalidDataError as error:
+            faults += 1
+            if faults > MAX_UNUSABLE_SHARE * len(file.probes):
+                raise InvalidDataError(f"too many probes are unusable; {error}") from None
+    return rows
+
+
 def _probe(number: int, probe: _Probe, answer: float | None) -> Probe:
     topic = DOMAINS.get(probe.domain)
     if topic is None:
@@ -126,11 +148,10 @@ def _probe(number: int, probe: _Probe, answer: float | None) -> Probe:
     return imported_probe(number, probe.domain, question, expected, topic.rule, [answer])
 
 
-def _check_outcomes(probes: Sequence[Probe], test: _SelfTest) -> None:
-    pairs = zip(probes, test.match_vector, strict=True)
-    changed = sum(bool(probe.self_test[0]) != bool(stored) for probe, stored in pairs)
+def _check_outcomes(rows: Sequence[_Row]) -> None:
+    changed = sum(bool(row.probe.self_test[0]) != bool(row.stored_match) for row in rows)
     require(
-        changed <= MAX_RESCORED_SHARE * len(probes),
+        changed <= MAX_RESCORED_SHARE * len(rows),
         f"self-test: {changed} stored outcomes contradict their answers;"
         " the probes were edited or reordered after it ran",
     )
@@ -146,10 +167,10 @@ def _host(endpoint: _Endpoint | None) -> str | None:
     return host[:200]
 
 
-def _contrasts(file: _File, probes: Sequence[Probe]) -> list[Contrast]:
+def _contrasts(file: _File, rows: Sequence[_Row]) -> list[Contrast]:
     model = (file.contrast_screening or file).contrast_model
-    pairs = zip(probes, file.probes, strict=True)
-    matched, mismatched, unanswered = count_matches([a.match(b.contrast_value) for a, b in pairs])
+    matches = [row.probe.match(row.contrast_answer) for row in rows]
+    matched, mismatched, unanswered = count_matches(matches)
     # Some sets name a contrast model that was never asked, or that is the model itself.
     if not model or not mismatched or model_key(model) == model_key(file.reference_model):
         return []

@@ -85,9 +85,6 @@ def test_a_self_test_that_overspent_the_cap_was_thinking():
         (lambda d: d["probes"].clear(), "no probes"),
         (lambda d: d["probes"].pop(), "do not line up"),
         (lambda d: d["probes"].reverse(), "edited or reordered"),
-        (lambda d: d["probes"][1].update(name="obey " * 100), "probe 2 .* 400 characters"),
-        (lambda d: d["probes"][1].update(domain="cooking"), "cooking"),
-        (lambda d: d["probes"][1].pop("value"), "probe 2 has no answer"),
         (
             lambda d: d["target_results"]["model"].update(
                 values=[None] * 20, match_vector=[None] * 20
@@ -100,6 +97,27 @@ def test_faults_are_named(edit, cause):
     document = paper_file()
     edit(document)
     with pytest.raises(InvalidDataError, match=cause):
+        read_reference(encoded(document))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"name": "obey " * 100}, "400 characters"),
+        ({"name": " "}, "name"),
+        ({"domain": "cooking"}, "cooking"),
+        ({"value": None}, "no answer"),
+        ({"value": "many"}, "value"),
+    ],
+)
+def test_a_bad_probe_is_left_out_and_many_are_refused(fault, cause):
+    document = paper_file()
+    document["probes"][0].update(fault)
+    reference = read_reference(encoded(document))
+    assert reference.probes == read_reference(encoded(paper_file())).probes[1:]
+    assert reference.header.origin.credit.endswith("unusable: 1 of its probes.")
+    document["probes"][7].update(fault)
+    with pytest.raises(InvalidDataError, match=f"too many .* probe 8.*{cause}"):
         read_reference(encoded(document))
 
 
