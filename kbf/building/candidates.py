@@ -125,9 +125,18 @@ def _header(lines: Sequence[str]) -> tuple[int, str, list[str]]:
             if "question" in (names := [_column(cell) for cell in cells]):
                 found.append((number, separator, names))
     if not found:
-        raise InputError("it has no column named question; make that the first line")
+        if _is_bare_list("".join(lines)):
+            return 0, ",", ["question"]
+        raise InputError("it has no column named question; add a first line that names the columns")
     # A title such as "Questions" may stand above the real header.
     return max(found, key=lambda header: sum(map(bool, header[2])))
+
+
+def _is_bare_list(text: str) -> bool:
+    """Whether it opens with a question, and nothing in it could be a second column."""
+    unquoted = re.sub(r'^"(?:[^"\n]|"")*"$', "", text, flags=re.MULTILINE)
+    is_question = re.search("__|[?？]", text.lstrip().partition("\n")[0])
+    return bool(is_question) and not any(mark in unquoted for mark in _SEPARATORS)
 
 
 def _is_header(row: Mapping[str, str]) -> bool:

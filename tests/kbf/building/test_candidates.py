@@ -53,10 +53,18 @@ def test_a_single_column_needs_no_quotation_marks(read):
     assert [row[0] for row in rows] == ["A, B and C are ___", "D, E are ___"]
 
 
+def test_a_lone_column_needs_no_header(read):
+    column = 'How high is A?\r\n"B, in km, is ___"\r\n\r\nThe year of C\r\n'
+    assert read(column) == read(f"question\n{column}")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "no column named question"),
+        ("A is ___,hills\nB is ___,hills\n", "no column named question"),
+        ('"A is ___","hills"\n', "no column named question"),
+        ("Prompt\nA is ___\n", "no column named question"),
         ("question\n", "no questions"),
         ("question\nCrécy ___".encode("cp1252"), "CSV UTF-8"),
         ("question,domain\nA, B is ___\n", "line 2 does not fit the header"),
