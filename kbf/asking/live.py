@@ -17,7 +17,7 @@ from kbf.endpoints.failures import (
     PASSING,
     classify,
     error_message,
-    printable,
+    one_line,
 )
 from kbf.errors import BudgetError, EndpointError, InputError, KbfError
 from kbf.names import model_key
@@ -73,7 +73,7 @@ class Runner:
         """The error for a run that got no answer."""
         if halt in CEILING_EXPLANATIONS:
             return BudgetError(CEILING_EXPLANATIONS[halt])
-        return EndpointError(printable(await self._explain_silence(model, halt)))
+        return EndpointError(one_line(await self._explain_silence(model, halt)))
 
     async def _explain_silence(self, model: str, halt: Halt | None) -> str:
         halting = [each for each in self.outcomes if halt and each.exchange.failure == halt]

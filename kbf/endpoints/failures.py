@@ -160,10 +160,10 @@ def error_message(reply: RawReply) -> str:
     message = _words(_error_object(reply))
     if not message and reply.status != 200 and not reply.body.lstrip().startswith((b"<", b"{")):
         message = reply.body[:_INSPECTED_BYTES].decode(errors="replace")
-    return f"HTTP {reply.status}" + (f": {printable(message[:300])}" if message else "")
+    return f"HTTP {reply.status}" + (f": {one_line(message[:300])}" if message else "")
 
 
-def printable(text: str) -> str:
+def one_line(text: str) -> str:
     """An endpoint's text on one line, with nothing left that a terminal would obey."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
