@@ -7,7 +7,13 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from node.cli.command import command
-from node.cli.options import EndpointOptions, EvidenceOptions, Gateway, SpendingOptions
+from node.cli.options import (
+    EndpointOptions,
+    EvidenceOptions,
+    Gateway,
+    SpendingOptions,
+    TargetOptions,
+)
 from node.cli.report import Report
 
 Preset = Literal["openai", "anthropic", "deepseek"]
@@ -50,7 +56,7 @@ class BaselineOptions:
 
 
 async def health(
-    endpoint: EndpointOptions,
+    endpoint: TargetOptions,
     evidence: EvidenceOptions,
     samples: Annotated[int, Option(metavar="3|5", help="How many control requests.")] = 3,
 ) -> Report:

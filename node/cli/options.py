@@ -29,7 +29,7 @@ Force = Annotated[bool, Option("--force", help="Replace the output file if it ex
 
 
 @dataclass(frozen=True)
-class EndpointOptions:
+class TargetOptions:
     base_url: Annotated[str, Option(metavar="URL", help="The endpoint, such as https://host/v1.")]
     model: Annotated[str | None, Option(metavar="NAME", help="The model id to request.")] = None
     protocol: Annotated[
@@ -48,11 +48,6 @@ class EndpointOptions:
     label: Annotated[
         str | None, Option(metavar="NAME", help="Stands in for the host and port in evidence.")
     ] = None
-    concurrency: Annotated[int, Option(min=1, max=64, help="Requests under way at once.")] = 4
-    timeout: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="Each request's deadline: 120, or 600 with thinking."),
-    ] = None
 
     def endpoint(self) -> "HttpEndpoint":
         from kbf.endpoints.http import ENDPOINTS
@@ -63,6 +58,15 @@ class EndpointOptions:
             headers=dict(map(_split_header, self.header or ())),
             label=self.label,
         )
+
+
+@dataclass(frozen=True)
+class EndpointOptions(TargetOptions):
+    concurrency: Annotated[int, Option(min=1, max=64, help="Requests under way at once.")] = 4
+    timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Each request's deadline: 120, or 600 with thinking."),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,13 @@ from kbf.endpoints.target import Target, target_of
 from kbf.errors import BudgetError, InputError, KbfError
 from kbf.evidence.envelope import Signed
 from node.cli.companions import OFFICIAL_KEY_VARIABLE, BaselineOptions, Preset
-from node.cli.options import EndpointOptions, EvidenceOptions, SpendingOptions, api_key_from
+from node.cli.options import (
+    EndpointOptions,
+    EvidenceOptions,
+    SpendingOptions,
+    TargetOptions,
+    api_key_from,
+)
 from node.cli.progress import ShowProgress, progress_bar, stop_on_signal
 from node.cli.report import Report, note
 from node.describing import why_stopped
@@ -43,11 +49,9 @@ PRESETS: dict[Preset, _Official] = {
 }
 
 
-async def health(options: EndpointOptions, keeping: EvidenceOptions, samples: int) -> Report:
+async def health(options: TargetOptions, keeping: EvidenceOptions, samples: int) -> Report:
     if not options.model:
         raise InputError("give the model id to request with --model")
-    if options.timeout is not None:
-        raise InputError("health takes no --timeout: reports compare because all allow 10 s")
     home = Home()
     async with options.endpoint() as endpoint:
         check_keepable(home, keeping, endpoint.name)

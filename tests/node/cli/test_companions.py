@@ -138,7 +138,8 @@ async def test_ceilings_cover_both_endpoints_and_waste_no_baseline():
     ("arguments", "cause"),
     [
         (("health", "--samples", 4), "3 samples or 5"),
-        (("health", "--timeout", 60), "takes no --timeout"),
+        (("health", "--timeout", 60), "No such option"),
+        (("health", "--concurrency", 2), "No such option"),
         (("health", "--publish"), "private host"),
         (("behaviour",), "exactly one of"),
         (("behaviour", "ORIGIN", "--baseline", "saved.json"), "exactly one of"),
