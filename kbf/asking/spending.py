@@ -81,6 +81,24 @@ class Meter:
             cost=self._cost,
         )
 
+    @property
+    def left(self) -> Limits | Ceiling:
+        """The limits for a later run under the same ceilings; else which ceiling is used up."""
+        requests, cost = self._limits.max_requests, self._limits.max_cost
+        if requests is not None and requests <= self.requests:
+            return "request-ceiling"
+        if cost is not None and cost <= self._most_spent:
+            return "cost-ceiling"
+        return Limits(
+            max_requests=requests and requests - self.requests,
+            max_cost=cost and cost - self._most_spent,
+            prices=self._limits.prices,
+        )
+
+    @property
+    def _most_spent(self) -> float:
+        return (self._cost or 0.0) + self._perhaps_spent
+
     def affordable(self, wanted: Sequence[tuple[Prompt, int]]) -> int | Ceiling:
         """How many of these prompts, each with its token cap, may be sent now; else why none."""
         limits = self._limits
@@ -97,7 +115,7 @@ class Meter:
             # Only a reply can show whether the endpoint reports its cost, so a small one is risked.
             prompt, cap = wanted[0]
             return "no-price" if self._completions or cap > prompt.max_tokens else 1
-        total = (self._cost or 0.0) + self._perhaps_spent
+        total = self._most_spent
         for position, (prompt, cap) in enumerate(wanted[:count]):
             total += self._worst_cost(prompt, cap)
             if total > limits.max_cost:

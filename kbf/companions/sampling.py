@@ -9,7 +9,7 @@ from kbf.asking.discovery import ThinkingDiscovery, discovery_prompt
 from kbf.asking.exchange import Procedure
 from kbf.asking.prompts import PromptStyle
 from kbf.asking.quiz import Quiz
-from kbf.asking.spending import Limits, Meter, Prices, Usage, most_prompt_tokens
+from kbf.asking.spending import Ceiling, Limits, Meter, Prices, Usage, most_prompt_tokens
 from kbf.asking.switches import THINKING_TOKENS
 from kbf.companions.controls import starved
 from kbf.companions.evaluators import Observation, observe
@@ -46,6 +46,7 @@ class Sampled:
     sampling: Sampling
     observations: Sequence[Sequence[Observation]]
     """For each probe, one for each usable reply."""
+    left: Limits | Ceiling
 
 
 def sampling_procedure(plan: SamplingPlan, rounds: int) -> Procedure[Sampled]:
@@ -72,7 +73,7 @@ def sampling_procedure(plan: SamplingPlan, rounds: int) -> Procedure[Sampled]:
         requests=meter.requests,
         usage=meter.usage,
     )
-    return Sampled(sampling, observations)
+    return Sampled(sampling, observations, meter.left)
 
 
 def _starved(reply: Reply) -> bool:

@@ -98,7 +98,7 @@ async def behaviour(
             if saving.out and keeping.out and saving.out.resolve() == keeping.out.resolve():
                 raise InputError("--out and --save-baseline name the same file")
             baseline = await _fresh_baseline(home, official, origin.model, options, saving, limits)
-            data, limits = baseline.data, _left_after(baseline.evidence, limits)
+            data, limits = baseline.data, _left_after(baseline.evidence)
         with progress_bar() as show, stop_on_signal() as stop:
             result = await compare_behaviour(
                 endpoint=endpoint,
@@ -179,18 +179,12 @@ async def _fresh_baseline(
     return baseline
 
 
-def _left_after(baseline: BaselineEvidence, limits: Limits) -> Limits:
+def _left_after(baseline: BaselineEvidence) -> Limits:
     """Each ceiling covers both endpoints together."""
-    spent, requests, cost = baseline.sampling, limits.max_requests, limits.max_cost
-    if requests is not None and requests <= spent.requests:
-        raise BudgetError(CEILING_EXPLANATIONS["request-ceiling"])
-    if cost is not None and cost <= (spent.usage.cost or 0):
-        raise BudgetError(CEILING_EXPLANATIONS["cost-ceiling"])
-    return Limits(
-        max_requests=requests and requests - spent.requests,
-        max_cost=cost and cost - (spent.usage.cost or 0),
-        prices=limits.prices,
-    )
+    left = baseline.replayed().result.left
+    if isinstance(left, str):
+        raise BudgetError(CEILING_EXPLANATIONS[left])
+    return left
 
 
 def _check_origin_publishable(origin: Target) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import socket
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -132,6 +133,17 @@ async def test_ceilings_cover_both_endpoints_and_waste_no_baseline():
         assert poor.code == 1 and "cost ceiling" in poor.err
         assert 0 < official.prompt_tokens * 2 + official.completion_tokens * 10 <= 9000
     assert Path(poor.err.partition("--baseline ")[2].splitlines()[0]).is_file()
+
+
+async def test_a_baselines_lost_reply_counts_against_the_cost_ceiling():
+    def lose_second(call, reply):
+        reply.body = b"{" if call.number == 2 else reply.body
+
+    async with two_endpoints() as (_, official, target, origin):
+        official.habits.append(Habit("loses-a-reply", on_reply=lose_second))
+        ran = await kbf("behaviour", *target, *origin, *PRICES, "--max-cost", 1, "--json")
+    left = json.loads(Path(ran.json["file"]).read_bytes())["plan"]["limits"]["maxCost"]
+    assert 0.9 < left < 1 - ran.json["baseline"]["usage"]["cost"] - 1e-5
 
 
 @pytest.mark.parametrize(
