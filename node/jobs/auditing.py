@@ -18,7 +18,7 @@ from node.cli.report import Report, note
 from node.describing import bearing
 from node.home import Home
 from node.jobs.audit_report import audit_report, dry_run_report
-from node.jobs.keeping import check_keepable, keep_evidence
+from node.jobs.keeping import check_keepable, keep_evidence, remembering
 from node.jobs.sources import (
     locate_evidence,
     read_evidence,
@@ -117,7 +117,7 @@ async def _run(
             from node.publishing.series import SeriesLease
 
             lease = stack.enter_context(SeriesLease(home, home.writer(registry), 1, note))
-        with progress_bar() as show, stop_on_signal() as stop:
+        with progress_bar() as show, stop_on_signal() as stop, remembering(home) as memory:
             replies = 0
 
             def advance(outcome: Outcome) -> None:
@@ -135,7 +135,7 @@ async def _run(
                 rule=rule,
                 limits=limits,
                 discover_thinking=options.discover_thinking,
-                memory=home.switches,
+                memory=memory,
                 revealed=revealed_probes(home, reference),
                 signer=home.signer,
                 open_series=lease.open if lease else None,

@@ -30,7 +30,7 @@ from node.cli.report import Report, note
 from node.describing import why_stopped
 from node.home import Home
 from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report
-from node.jobs.keeping import check_keepable, keep_evidence
+from node.jobs.keeping import check_keepable, keep_evidence, remembering
 from node.jobs.sources import read_evidence
 from node.publishing.staging import check_publishable
 
@@ -55,14 +55,14 @@ async def health(options: TargetOptions, keeping: EvidenceOptions, samples: int)
     home = Home()
     async with options.endpoint() as endpoint:
         check_keepable(home, keeping, endpoint.name)
-        with progress_bar() as show:
+        with progress_bar() as show, remembering(home) as memory:
             result = await check_health(
                 endpoint=endpoint,
                 model=options.model,
                 provider=options.provider,
                 samples=samples,
                 signer=home.signer,
-                memory=home.switches,
+                memory=memory,
                 on_outcome=_counter(show, "Control requests", samples),
             )
     if result.cause:

@@ -1,7 +1,12 @@
 """Keeping fresh evidence: in the home folder, in the file that was asked for, and in public."""
 
+import sqlite3
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from kbf.audit.run import Memory
 from kbf.errors import KbfError
 from kbf.reference.document import Reference
 from node.cli.options import EvidenceOptions
@@ -21,6 +26,17 @@ def check_keepable(home: Home, options: EvidenceOptions, endpoint: str) -> None:
         check_publishable(endpoint)
 
 
+@contextmanager
+def remembering(home: Home) -> Iterator[Memory]:
+    """The home's switches. Failing to save new ones only costs the next run a discovery."""
+    learnt: Memory = {}
+    try:
+        yield ChainMap(learnt, home.switches)
+    finally:
+        with _at_worst_a_warning("what works at this endpoint was not remembered"):
+            home.switches.update(learnt)
+
+
 async def keep_evidence(
     home: Home, options: EvidenceOptions, data: bytes, cid: str, reference: Reference | None = None
 ) -> Report:
@@ -30,9 +46,10 @@ async def keep_evidence(
     if not options.publish:
         if reference and not reference.header.sealed:
             # `kbf publish` will need it, and nothing in this folder is served.
-            cached = home.folder("references") / f"{reference.cid}.json"
-            if not cached.exists():
-                write_file(cached, reference.data, replace=True)
+            with _at_worst_a_warning("the reference was not saved beside the evidence"):
+                cached = home.folder("references") / f"{reference.cid}.json"
+                if not cached.exists():
+                    write_file(cached, reference.data, replace=True)
         return kept
     from node.jobs.publishing import deliver
 
@@ -45,11 +62,17 @@ def _save(home: Home, options: EvidenceOptions, data: bytes, cid: str) -> Path:
     places = [home.folder("evidence") / f"{cid}.json", *filter(None, [options.out])]
     written = []
     for place in places:
-        try:
+        with _at_worst_a_warning(f"{place} was not written"):
             write_file(place, data, replace=options.force)
             written.append(place)
-        except OSError as error:
-            note(f"warning: {place} was not written: {explain_fault(error)}")
     if not written:
         raise KbfError("the evidence could not be saved")
     return written[-1]
+
+
+@contextmanager
+def _at_worst_a_warning(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        note(f"warning: {consequence}: {explain_fault(error)}")

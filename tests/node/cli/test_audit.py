@@ -10,6 +10,7 @@ import pytest
 
 from kbf import Signer, verify_evidence
 from kbf.simulator.models import TableModel
+from node.home import Home
 from tests.support.audits import MODEL, genuine, provider_of, substitute, usual_reference
 from tests.support.command import KBF, kbf
 from tests.support.references import serving, simulated_reference
@@ -208,3 +209,15 @@ def test_check_fetches_the_catalogues_reference_once(shared, tmp_path):
     assert "KBF paper" in first.out
     assert "borrowed" in first.out
     assert second.json["referenceAgeDays"] > 200
+
+
+def test_a_home_that_takes_no_notes_loses_no_paid_audit(audit):
+    home = Home()
+    home.database.execute(
+        "CREATE TRIGGER full BEFORE INSERT ON notes BEGIN SELECT RAISE(FAIL, 'disk is full'); END"
+    )
+    (home.path / "references").write_text("in the way")
+    ran = audit("--json")
+    assert (ran.code, ran.json["verdict"]) == (0, "SAME")
+    assert "not remembered" in ran.err and "reference was not saved" in ran.err
+    assert verify_evidence(Path(ran.json["file"]).read_bytes()).ok
