@@ -5,12 +5,13 @@ from datetime import datetime
 
 from kbf.asking.asker import Halt
 from kbf.asking.spending import CEILING_EXPLANATIONS, Usage
-from kbf.audit.conditions import CONDITION_EXPLANATIONS
+from kbf.audit.conditions import CONDITION_EXPLANATIONS, Condition
 from kbf.audit.procedure import Findings
 from kbf.endpoints.failures import EXPLANATIONS
 from kbf.reference.header import Header
 
 _ORIGINS = {"built": "built with kbf", "antseed": "from Antseed", "paper": "from the KBF paper"}
+_UNRECORDED_BY_THE_PAPER = ("thinking-on", "thinking-off", "temperature-refused")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -63,7 +64,7 @@ def describe_usage(requests: int, usage: Usage) -> str:
 
 def caveats(findings: Findings, header: Header) -> list[str]:
     """What to weigh before acting on the verdict."""
-    found = [f"Conditions differ: {CONDITION_EXPLANATIONS[each]}." for each in findings.conditions]
+    found = [_describe_condition(each, header) for each in findings.conditions]
     if halt := findings.stopped_by:
         found.insert(0, f"Cut short: {why_stopped(halt)}.")
     if header.borrowed:
@@ -83,6 +84,13 @@ def caveats(findings: Findings, header: Header) -> list[str]:
             else "The probes count as public, so an endpoint could look them up.",
         ]
     return found
+
+
+def _describe_condition(condition: Condition, header: Header) -> str:
+    words = CONDITION_EXPLANATIONS[condition]
+    if header.origin.kind == "paper" and condition in _UNRECORDED_BY_THE_PAPER:
+        return f"Conditions may differ: {words}; the paper does not record its self-test's."
+    return f"Conditions differ from the self-test's: {words}."
 
 
 def why_stopped(halt: Halt) -> str:

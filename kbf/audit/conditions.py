@@ -11,8 +11,8 @@ Condition = Literal[
 ]
 
 CONDITION_EXPLANATIONS: dict[Condition, str] = {
-    "thinking-on": "thinking stayed on, and the reference was measured without it",
-    "thinking-off": "the endpoint did not think, and the reference was measured with thinking",
+    "thinking-on": "thinking stayed on",
+    "thinking-off": "the endpoint did not think",
     "temperature-refused": "the endpoint refused temperature 0",
     "cached-replies": "some replies seem to come from a cache (a cache header, or zero usage)",
     "surplus-prompt-tokens": "more prompt tokens were billed than sent, as with an injected prompt",

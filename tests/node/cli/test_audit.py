@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from kbf import Signer, verify_evidence
+from kbf.simulator.habits import HABITS
 from kbf.simulator.models import TableModel
 from node.home import Home
 from tests.support.audits import MODEL, genuine, provider_of, substitute, usual_reference
@@ -221,3 +222,12 @@ def test_a_home_that_takes_no_notes_loses_no_paid_audit(audit):
     assert (ran.code, ran.json["verdict"]) == (0, "SAME")
     assert "not remembered" in ran.err and "reference was not saved" in ran.err
     assert verify_evidence(Path(ran.json["file"]).read_bytes()).ok
+
+
+def test_conditions_are_not_said_to_differ_where_the_self_tests_are_unknown(audit, relay, shared):
+    relay.habits.append(HABITS["gemini-always"])
+    built = audit("--json")
+    source = shared / "vectors/kbf-paper/gpt-4.1-nano.json"
+    paper = audit("--reference", source, "--model", MODEL, "--json")
+    assert built.json["notes"][0] == "Conditions differ from the self-test's: thinking stayed on."
+    assert paper.json["notes"][0].startswith("Conditions may differ: thinking stayed on;")
