@@ -1,8 +1,10 @@
 """An audit's result, and a dry run's, for a person and as JSON."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from kbf.audit.run import AuditResult
+from kbf.endpoints.failures import EXPLANATIONS
 from kbf.reference.document import Reference
 from node.cli.report import VERDICT_EXIT_CODES, Report, table
 from node.describing import (
@@ -27,7 +29,12 @@ def audit_report(result: AuditResult, kept: Report, show_mismatches: bool) -> Re
         for index, answer, match in zip(batch.probes, batch.answers, batch.matches, strict=True)
         if match is False and (probe := reference.probes[index])
     ]
-    notes = caveats(findings, reference.header)
+    failures = Counter(result.evidence.exchanges[batch.exchange].failure for batch in scored)
+    notes = [
+        f"{count} of {len(scored)} scored requests failed: {EXPLANATIONS[failure]}."
+        for failure, count in failures.items()
+        if failure
+    ] + caveats(findings, reference.header)
     data = {
         "verdict": evaluation.verdict,
         "reason": evaluation.verdict_reason,

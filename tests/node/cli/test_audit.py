@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from kbf import Signer, verify_evidence
+from kbf.simulator.calls import Habit
 from kbf.simulator.habits import HABITS
+from kbf.simulator.habits.rules import refuse
 from kbf.simulator.models import TableModel
 from node.home import Home
 from tests.support.audits import MODEL, genuine, provider_of, substitute, usual_reference
@@ -231,3 +233,10 @@ def test_conditions_are_not_said_to_differ_where_the_self_tests_are_unknown(audi
     paper = audit("--reference", source, "--model", MODEL, "--json")
     assert built.json["notes"][0] == "Conditions differ from the self-test's: thinking stayed on."
     assert paper.json["notes"][0].startswith("Conditions may differ: thinking stayed on;")
+
+
+def test_failed_requests_are_named_beside_the_verdict(audit, relay):
+    relay.habits.append(Habit("filter", on_call=refuse(lambda call: call.number > 2, "Unsafe")))
+    ran = audit()
+    assert ran.code == 3
+    assert "scored requests failed: the endpoint refused the request." in ran.out
