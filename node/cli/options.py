@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from kbf.errors import InputError
+from node.cli.report import note
 
 if TYPE_CHECKING:
     from kbf.asking.spending import Limits
@@ -51,10 +52,14 @@ class TargetOptions:
 
     def endpoint(self) -> "HttpEndpoint":
         from kbf.endpoints.http import ENDPOINTS
+        from kbf.endpoints.urls import is_loopback, parse_base_url
 
+        key, base = api_key_from(self.api_key_env), parse_base_url(self.base_url)
+        if not (key or self.header or base.userinfo or base.query or is_loopback(base.host)):
+            note(f"{self.api_key_env} is not set, so requests carry no API key.")
         return ENDPOINTS[self.protocol or "openai"](
             base_url=self.base_url,
-            api_key=api_key_from(self.api_key_env),
+            api_key=key,
             headers=dict(map(_split_header, self.header or ())),
             label=self.label,
         )

@@ -240,3 +240,9 @@ def test_failed_requests_are_named_beside_the_verdict(audit, relay):
     ran = audit()
     assert ran.code == 3
     assert "scored requests failed: the endpoint refused the request." in ran.out
+
+
+def test_a_missing_key_is_pointed_out_unless_the_endpoint_is_local(audit):
+    remote = audit("--dry-run", url="https://relay.invalid/v1", VERIFY_API_KEY="")
+    assert "VERIFY_API_KEY is not set" in remote.err
+    assert audit("--dry-run", VERIFY_API_KEY="").err == ""
