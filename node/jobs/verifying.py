@@ -110,7 +110,8 @@ def _with_source(verification: Verification, found: EvidenceFile) -> Verificatio
     """Bytes that came by CID were checked block by block, however they were chunked."""
     if found.cid is None:
         return verification
-    check = passed("cid", f"every block hashes to {found.cid}")
+    copy = "" if str(found.cid) == verification.cid else f", a copy of {verification.cid}"
+    check = passed("cid", f"every block hashes to {found.cid}{copy}")
     return replace(verification, checks=[check, *verification.checks[1:]])
 
 

@@ -156,3 +156,11 @@ async def test_a_gateways_url_is_not_answered_from_a_saved_copy(result):
     async with running_gateway(MemoryBlockStore()) as empty:
         ran = await run_kbf("verify", result.cid, f"{empty.url}/ipfs/{result.cid}", "--json")
     assert [each["ok"] for each in ran.json["results"]] == [True, False]
+
+
+async def test_a_respaced_copy_is_verified_under_the_originals_cid(result, store):
+    copy = store_file(store, result.data + b"\n")
+    async with running_gateway(store) as gateway:
+        report = (await run_kbf("verify", copy, "--ipfs-gateway", gateway.url, "--json")).json
+    assert (report["ok"], report["cid"]) == (True, result.cid)
+    assert report["checks"][0]["detail"].endswith(f"{copy}, a copy of {result.cid}")
