@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kbf.answers.echoes import Question, names_unit
 from kbf.answers.tokens import Token, value_of
-from kbf.answers.vocabulary import SCALE_LETTERS, SCALES, UNITS
+from kbf.answers.vocabulary import SCALE_LETTERS, SCALES, SI_UNITS, UNITS
 
 _ASKS_FOR_SIGN = frozenset({"negative", "minus", "负"})
 _INTRODUCES_SCALE = frozenset({"(", "many", "×", "x", "以", "少"})
@@ -54,7 +54,8 @@ def _exponent(tokens: Sequence[Token], place: int, question: Question) -> int | 
 
 
 def _asked_units(question: Question) -> set[tuple[str, str]]:
-    return {UNITS[text] for text in question.texts if text in UNITS}
+    named = question.texts | SI_UNITS if {"si", "units"} <= question.texts else question.texts
+    return {UNITS[text] for text in named if text in UNITS}
 
 
 def _scales(question: Question) -> tuple[bool, set[int]]:

@@ -75,6 +75,8 @@ _UNITS = {
         "parsecs parsec pc",
     ),
     "time": (
+        "nanoseconds ns",
+        "microseconds µs μs",
         "milliseconds ms",
         "seconds second sec s 秒",
         "minutes minute min 分钟",
@@ -92,6 +94,7 @@ _UNITS = {
         "pounds lb lbs",
     ),
     "energy": ("joules j", "kilojoules kj", "kcal", "ev", "kev", "mev", "gev"),
+    "pressure": ("pascals pa", "kpa", "mpa", "gpa"),
     "frequency": ("hertz hz", "khz", "mhz", "ghz"),
     "data": ("bits bit", "bytes byte", "kb", "mb", "gb"),
 }
@@ -102,3 +105,6 @@ UNITS = {
     for spelling in unit.split()
 }
 """Each spelling's quantity and unit."""
+
+SI_UNITS = _words("m s kg k j pa hz")
+"""What a question that says "SI units" asks for."""
