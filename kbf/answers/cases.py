@@ -29,6 +29,7 @@ _REPLIES: list[tuple[list[str], _Answers, list[str]]] = [
             "78.4, -65",
             "1.\n78.4\n2.\n-65",
             "1 78.4\n2 -65",
+            "1 — 78.4\n2 — -65",
             "(1) about 78.4 °C (173.1 °F)\n(2) -65 ± 2",
             "(1) Ethanol - 78.4\n(2) $-65^\\circ C$\n(1) 78.40",
         ],

@@ -70,7 +70,7 @@ def one_per_question(lines: Sequence[str], count: int) -> list[str]:
     if count > 1:
         if all(line.startswith(f"{label}.") for label, line in enumerate(run, start=1)):
             return []  # "1.78" and "2.80" may be labels without a space.
-        for form in ("{} - ", "{} ", "- "):
+        for form in ("{} - ", "{} — ", "{} ", "- "):
             marks = [form.format(label) for label in range(1, count + 1)]
             if all(map(str.startswith, run, marks)):
                 return list(map(str.removeprefix, run, marks))
