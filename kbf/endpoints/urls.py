@@ -24,7 +24,8 @@ def parse_base_url(text: str) -> httpx.URL:
     pasted = parse_http_url(text.strip().strip("\"'<>"), "the base URL")
     try:
         url = httpx.URL(pasted.geturl())
-    except httpx.InvalidURL:
+        _ = url.host  # Malformed Punycode shows only when it is decoded.
+    except (httpx.InvalidURL, UnicodeError):
         raise InputError("the base URL is not a valid http(s) URL") from None
     return url.copy_with(path=_PASTED_ROUTE.sub("", url.path.rstrip("/")), fragment=None)
 

@@ -173,6 +173,7 @@ async def test_a_compression_bomb_is_not_inflated():
     ("options", "words"),
     [
         ({"base_url": ""}, "not a valid http"),
+        ({"base_url": "http://xn--/v1"}, "not a valid http"),
         ({"base_url": "ftp://127.0.0.1/v1"}, "not a valid http"),
         ({"base_url": "http://127.0.0.1:port/v1"}, "not a valid http"),
         ({"base_url": "http://127.0.0.1:99999/v1"}, "not a valid http"),
