@@ -9,6 +9,7 @@ from pathlib import Path
 from kbf.errors import InputError
 
 _BUSY_SECONDS = 30
+MIGRATIONS = files("node.store") / "migrations"
 
 
 def open_database(path: Path) -> sqlite3.Connection:
@@ -18,13 +19,15 @@ def open_database(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     database.row_factory = sqlite3.Row
     database.execute("PRAGMA foreign_keys = ON")
-    migrations = sorted(files("node.store").joinpath("migrations").iterdir(), key=lambda f: f.name)
+    scripts = (each for each in MIGRATIONS.iterdir() if each.name.endswith(".sql"))
+    migrations = sorted(scripts, key=lambda each: each.name)
     if _version(database) > len(migrations):
         raise InputError(f"a later release of kbf-node wrote {path}; upgrade to open it")
     if _version(database) < len(migrations):
         from filelock import FileLock
 
-        with FileLock(path.with_suffix(".lock")):
+        # Leaving `database` rolls a failed script back, which would else keep the write lock.
+        with FileLock(path.with_suffix(".lock")), database:
             database.execute("PRAGMA journal_mode = WAL")
             for version in range(_version(database), len(migrations)):
                 script = migrations[version].read_text(encoding="utf-8")

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 
 import pytest
@@ -6,7 +7,7 @@ from kbf import InputError
 from kbf.ipfs.blocks import read_stored_file
 from kbf.ipfs.cid import Cid
 from node.home import Home
-from node.store.database import transaction
+from node.store.database import MIGRATIONS, transaction
 from node.store.files import Worth
 
 
@@ -16,6 +17,36 @@ def test_a_database_from_a_later_release_is_refused_untouched():
     with pytest.raises(InputError, match="later release"):
         Home().files.holds("anything")
     assert sqlite3.connect(home.database_file).execute("PRAGMA user_version").fetchone() == (999,)
+
+
+@pytest.fixture
+def next_migration(tmp_path, monkeypatch):
+    """Where a later release would put its script."""
+    folder = shutil.copytree(MIGRATIONS, tmp_path / "migrations")
+    monkeypatch.setattr("node.store.database.MIGRATIONS", folder)
+    return folder / "999.sql"
+
+
+def test_a_migration_runs_once_and_keeps_what_was_stored(next_migration):
+    cid = Home().files.keep(b"evidence", Worth.OWN)
+    next_migration.write_text("CREATE TABLE sizes AS SELECT size FROM files;")
+    next_migration.with_suffix(".sql~").write_text("An editor's leftovers")
+
+    for home in (Home(), Home()):
+        assert [size for (size,) in home.database.execute("SELECT size FROM sizes")] == [8]
+        assert read_stored_file(home.files, Cid.parse(cid)) == b"evidence"
+
+
+def test_a_migration_that_fails_changes_nothing_and_can_be_run_again(next_migration):
+    before = Home()
+    cid = before.files.keep(b"evidence", Worth.OWN)
+    next_migration.write_text("DELETE FROM files; CREATE TABLE later (a); SELECT * FROM absent;")
+    with pytest.raises(sqlite3.OperationalError, match="absent"):
+        Home().files.holds(cid)
+
+    next_migration.write_text("CREATE TABLE later (a);")
+    assert Home().files.holds(cid)
+    assert before.database.execute("SELECT * FROM later").fetchall() == []
 
 
 def test_a_failed_step_leaves_nothing_behind():
