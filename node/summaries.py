@@ -11,6 +11,8 @@ from node.store.reports import Summary
 def summarise(cid: str, evidence: Evidence) -> Summary:
     ran_at = datetime.fromisoformat(evidence.completed_at).timestamp()
     if not isinstance(evidence, AuditEvidence):
+        health = evidence if evidence.kind == "health" else None
+        latency = health.result.latency if health else None
         return Summary(
             cid=cid,
             kind=evidence.kind,
@@ -20,6 +22,8 @@ def summarise(cid: str, evidence: Evidence) -> Summary:
             endpoint=evidence.target.identity,
             ran_at=ran_at,
             headline=evidence.headline,
+            up=not health.down if health else None,
+            latency_ms=latency.median_ms if latency else None,
         )
     header, evaluation = evidence.reference.header, evidence.result.evaluation
     # A re-check usually asks the reference of the audit it answers, which may be a stranger's.

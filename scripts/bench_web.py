@@ -139,7 +139,7 @@ def fill(home: Home, summaries: Iterator[Summary], targets: int, audits: int) ->
             note(home, next(summaries))
         for target in range(targets):
             conditions(home)[f"targets: {target}"] = Condition("healthy", "audited")
-            health = replace(next(summaries), kind="health", verdict=None, headline="up")
+            health = replace(next(summaries), kind="health", verdict=None, up=True)
             note(home, replace(health, auditor=TRUSTED[0], scored=None, rechecks=None))
         for _ in range(audits // 10):
             note(home, next(summaries), verified=False)

@@ -46,6 +46,9 @@ class Summary:
     """Whether the chain was found to hold the commitment behind its seed."""
     rechecks: str | None = None
     retracted: bool = False
+    up: bool | None = None
+    latency_ms: float | None = None
+    """Of a health report: whether any request was answered, and their median time."""
 
 
 class Reports:

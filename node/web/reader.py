@@ -54,7 +54,8 @@ class Reader:
     def health(self, endpoints: Iterable[str]) -> dict[str, shapes.Health]:
         # Health knows only the model id requested, which may not be the reference's model.
         rows = self._rows(
-            "SELECT endpoint, cid, headline, ran_at FROM json_each(:endpoints) AS wanted"
+            "SELECT endpoint, cid, up, latency_ms, headline, ran_at"
+            " FROM json_each(:endpoints) AS wanted"
             " CROSS JOIN reports ON reports.rowid = (SELECT rowid FROM reports"
             " WHERE endpoint = wanted.value AND kind = 'health' AND ran_at > :oldest"
             f" AND auditor IN {_TRUSTED} AND NOT retracted ORDER BY ran_at DESC LIMIT 1)",
@@ -62,8 +63,8 @@ class Reader:
             oldest=time.time() - _HEALTH_SECONDS,
         )
         return {
-            endpoint: shapes.Health(cid=cid, up=words.startswith("up"), headline=words, as_of=when)
-            for endpoint, cid, words, when in rows
+            endpoint: shapes.Health(cid=cid, up=up, latency_ms=latency, headline=words, as_of=when)
+            for endpoint, cid, up, latency, words, when in rows
         }
 
     def audits(self, question: AuditsQuestion) -> shapes.Reports:

@@ -31,6 +31,8 @@ class Problem(Shape):
 class Health(Shape):
     cid: str
     up: bool
+    latency_ms: float | None
+    """The median of the requests that were answered."""
     headline: str
     as_of: Moment
 

@@ -45,7 +45,9 @@ CREATE TABLE reports (
     official INTEGER NOT NULL,
     committed INTEGER NOT NULL,
     rechecks TEXT,
-    retracted INTEGER NOT NULL
+    retracted INTEGER NOT NULL,
+    up INTEGER,
+    latency_ms REAL
 );
 CREATE INDEX reports_by_endpoint ON reports (subject, endpoint, kind, ran_at);
 CREATE INDEX reports_by_voter ON reports (subject, endpoint, auditor, ran_at)

@@ -195,8 +195,9 @@ async def test_an_endpoint_that_is_down_is_not_audited_and_its_reports_do_not_pi
             assert all(INSTRUCTION.encode() in body for body in list(provider.bodies)[10:])
             provider.models[MODEL] = genuine()
             await until(lambda: audits(home))
-    kept = rows(home, "SELECT headline FROM reports WHERE kind = 'health' ORDER BY ran_at")
-    assert [headline[:2] for (headline,) in kept] in (["do", "up"], ["do", "up", "up"])
+    kept = rows(home, "SELECT up, latency_ms FROM reports WHERE kind = 'health' ORDER BY ran_at")
+    assert [up for up, _ in kept] in ([False, True], [False, True, True])
+    assert all(up == (latency is not None) for up, latency in kept)
     assert len(rows(home, "SELECT 1 FROM files")) == len(kept) + len(audits(home)) + 1
     assert len(rows(home, "SELECT 1 FROM outbox")) == len(audits(home))
 

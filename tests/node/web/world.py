@@ -51,8 +51,7 @@ def index(home, *arguments, **changes):
 
 
 def index_health(home, up, by=ME, **changes):
-    headline = "up: 3 of 3 control requests answered, median 412 ms" if up else "down: 0 of 3"
-    return index(home, None, by, kind="health", headline=headline, **changes)
+    return index(home, None, by, kind="health", up=up, latency_ms=412 if up else None, **changes)
 
 
 def record(home, made, status, problem=None, retracted=False):
