@@ -1,12 +1,14 @@
 """The key that signs evidence and transactions."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from kbf.errors import InputError
 from kbf.signing import Signer
+from node.cli.report import note
 from node.files import write_file
 
 KEY_VARIABLE = "KBF_PRIVATE_KEY"
@@ -22,6 +24,8 @@ def find_signer(key_file: Path, environment: Mapping[str, str]) -> Signer | None
     text = key_file.read_text(encoding="utf-8-sig", errors="replace").strip()
     if text.startswith("{"):
         return _from_keystore(text, key_file, environment.get(PASSWORD_VARIABLE))
+    if os.name == "posix" and key_file.stat().st_mode & 0o077:
+        _make_private(key_file)
     return _from_hex(text, str(key_file))
 
 
@@ -29,6 +33,14 @@ def create_key(key_file: Path) -> None:
     # Another process may get there first, and then its key stands.
     with suppress(FileExistsError):
         write_file(key_file, f"0x{Signer().secret.hex()}\n".encode(), private=True)
+
+
+def _make_private(key_file: Path) -> None:
+    try:
+        key_file.chmod(0o600)
+    except OSError:
+        raise InputError(f"others can read {key_file}; make it yours alone (mode 600)") from None
+    note(f"warning: others could read {key_file}; it is now yours alone")
 
 
 def _from_hex(text: str, source: str) -> Signer:
