@@ -1,4 +1,4 @@
-"""Reading the registry. A page costs one request, and the code is checked before the first."""
+"""Reading the registry. A page costs one request, and the code is checked beside the first."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -61,7 +61,13 @@ class Registry:
         self, subject: bytes, auditors: Iterable[str], *, limit: int = 50
     ) -> dict[str, Page[Record]]:
         """Each auditor's first page of `by_subject`, in one request of at most 256 records."""
-        return await self._first_pages("by_subject", word(subject), auditors, limit)
+        lists: dict[str, _Linked[Record]] = {checksummed(auditor): [] for auditor in auditors}
+        for first in range(0, len(lists), PAGE):
+            named = list(lists)[first : first + PAGE]
+            arguments = (word(subject), named, 0, min(_size(limit), PAGE // len(named)))
+            for record, previous in await self._list(contract.record_from, "by_subject", arguments):
+                lists.get(record.auditor, []).append((record, previous))
+        return {auditor: _page(rows) for auditor, rows in lists.items()}
 
     async def answering(
         self, cid: bytes, auditor: str | None = None, *, start: int = 0, limit: int = 50
@@ -69,12 +75,6 @@ class Registry:
         """Everyone's re-checks of an audit, or one auditor's."""
         auditors = [] if auditor is None else [checksummed(auditor)]
         return await self._records("answering", cid_key(cid), auditors, start, _size(limit))
-
-    async def answering_from(
-        self, cid: bytes, auditors: Iterable[str], *, limit: int = 50
-    ) -> dict[str, Page[Record]]:
-        """Each auditor's first page of `answering`, in one request of at most 256 records."""
-        return await self._first_pages("answering", cid_key(cid), auditors, limit)
 
     async def by_auditor(self, auditor: str, *, start: int = 0, limit: int = 50) -> Page[Record]:
         return await self._records("by_auditor", checksummed(auditor), start, _size(limit))
@@ -134,17 +134,6 @@ class Registry:
 
         return await self._call(view, (seen, limit), build, at)
 
-    async def _first_pages(
-        self, view: str, topic: bytes, auditors: Iterable[str], limit: int
-    ) -> dict[str, Page[Record]]:
-        lists: dict[str, _Linked[Record]] = {checksummed(auditor): [] for auditor in auditors}
-        for first in range(0, len(lists), PAGE):
-            named = list(lists)[first : first + PAGE]
-            arguments = (topic, named, 0, min(_size(limit), PAGE // len(named)))
-            for record, previous in await self._list(contract.record_from, view, arguments):
-                lists.get(record.auditor, []).append((record, previous))
-        return {auditor: _page(rows) for auditor, rows in lists.items()}
-
     async def _records(self, view: str, *arguments: Any) -> Page[Record]:
         return _page(await self._list(contract.record_from, view, arguments))
 
@@ -175,9 +164,14 @@ class Registry:
                 raise TryAgain("has not reached the block that holds the registry")
             return build(*contract.decode_result(view, data(result)))
 
-        await self.check()
         block = {"blockHash": "0x" + at.hex()} if at else "latest"
-        return await self.rpc.request("eth_call", [call, block], parse)
+        reading = asyncio.create_task(self.rpc.request("eth_call", [call, block], parse))
+        try:
+            # Both share a round trip, but nothing read is used until the code has passed.
+            await self.check()
+            return await reading
+        finally:
+            reading.cancel()
 
 
 def _size(limit: int) -> int:

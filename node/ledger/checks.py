@@ -1,5 +1,7 @@
 """The two checks of evidence that need a chain: its record and its commitment."""
 
+import asyncio
+
 from chain.records import Record, Series
 from chain.registry import Registry
 from kbf.audit.evidence import AuditEvidence
@@ -53,10 +55,6 @@ class Commitments:
         claimed = record is not None and record.entry.series is not None
         if record and not claimed:
             return skipped("commitment", "uncommitted: its record names no series")
-        self._chain_id = self._chain_id or await self._registry.rpc.chain_id()
-        if (opening.chain_id, opening.registry) != (self._chain_id, self._registry.address):
-            elsewhere = f"it was committed to {opening.registry} on chain {opening.chain_id}"
-            return (failed if claimed else skipped)("commitment", elsewhere)
         due = (
             evidence.auditor,
             opened_commitment(evidence.plan.terms, opening),
@@ -65,8 +63,19 @@ class Commitments:
             bytes.fromhex(opening.block_hash),
         )
         # What was remembered may have been reorganised away, so a mismatch is read afresh.
+        reading = None
         if self._recalled(opening.series_id) != due:
-            await self._read(opening.series_id, min(opening.block_number, reached))
+            reading = asyncio.create_task(self._read(opening, reached))
+        try:
+            self._chain_id = self._chain_id or await self._registry.rpc.chain_id()
+            if (opening.chain_id, opening.registry) != (self._chain_id, self._registry.address):
+                elsewhere = f"it was committed to {opening.registry} on chain {opening.chain_id}"
+                return (failed if claimed else skipped)("commitment", elsewhere)
+            if reading:
+                await reading
+        finally:
+            if reading:
+                reading.cancel()
         if self._recalled(opening.series_id) != due:
             return failed("commitment", "the chain holds no such commitment in that block")
         return passed(
@@ -81,10 +90,17 @@ class Commitments:
         series, block_hash = self._known[series_id]
         return series.auditor, series.commitment, series.size, series.block, block_hash
 
-    async def _read(self, series_id: int, not_before: int) -> None:
+    async def _read(self, opening: SeriesOpening, reached: int) -> None:
+        """The series and its block in one round trip, if it lies where the opening says."""
+        expected, rpc = min(opening.block_number, reached), self._registry.rpc
+        series, block = await asyncio.gather(
+            self._registry.series(opening.series_id, not_before=expected), rpc.block(expected)
+        )
+        if series and series.block != block.number:
+            block = await rpc.block(series.block)
         if len(self._known) >= _MAX_REMEMBERED_SERIES:
             self._known.clear()
-        if series := await self._registry.series(series_id, not_before=not_before):
-            self._known[series_id] = series, (await self._registry.rpc.block(series.block)).hash
+        if series:
+            self._known[opening.series_id] = series, block.hash
         else:
-            self._known.pop(series_id, None)
+            self._known.pop(opening.series_id, None)

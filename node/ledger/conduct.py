@@ -1,9 +1,10 @@
 """What an auditor's series show: audits that it withheld, and series that it walked away from."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chain.records import Series
 from chain.registry import Registry
@@ -24,6 +25,8 @@ class Conduct:
     """Series that have gone quiet with numbers left."""
     unused: int
     """Series with no record yet, too young to call abandoned."""
+    repeats: int = 0
+    """Records under a number that another record had taken, so audits that ran twice."""
 
 
 def judge_conduct(
@@ -45,16 +48,20 @@ def judge_conduct(
 
 async def read_conduct(registry: Registry, auditor: str) -> Conduct:
     """Over the auditor's newest series, as far back as its newest records reach."""
-    series = (await registry.series_by_auditor(auditor, limit=_PAGE)).items
+    series, page = await asyncio.gather(
+        registry.series_by_auditor(auditor, limit=_PAGE), registry.by_auditor(auditor, limit=_PAGE)
+    )
+    records = list(page.items)
+    while series.items and page.next and len(records) < MAX_RECORDS_READ:
+        page = await registry.by_auditor(auditor, start=page.next, limit=_PAGE)
+        records += page.items
     recorded: dict[int, dict[int, float]] = defaultdict(dict)
-    start: int | None = 0 if series else None
-    read = first_block = 0
-    while start is not None and read < MAX_RECORDS_READ:
-        page = await registry.by_auditor(auditor, start=start, limit=_PAGE)
-        for record in page.items:
-            if record.entry.series is not None:
-                recorded[record.entry.series][record.entry.number] = record.time
-        start, read = page.next, read + len(page.items)
-        # A series that began before the records read would seem to have gaps.
-        first_block = page.items[-1].block + 1 if start else 0
-    return judge_conduct((s for s in series if s.block >= first_block), recorded, time.time())
+    repeats = 0
+    for record in records:
+        if record.entry.series is not None:
+            repeats += record.entry.number in recorded[record.entry.series]
+            recorded[record.entry.series][record.entry.number] = record.time
+    # A series that began before the records read would seem to have gaps.
+    first_block = records[-1].block + 1 if page.next else 0
+    whole = (each for each in series.items if each.block >= first_block)
+    return replace(judge_conduct(whole, recorded, time.time()), repeats=repeats)

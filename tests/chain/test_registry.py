@@ -43,7 +43,7 @@ async def test_spam_neither_hides_nor_slows_trusted_auditors(chain, provider, pr
 
     pages = await Registry(proxied).by_subject_from(SUBJECT, map(str.lower, trusted))
 
-    assert provider.methods == ["eth_getCode", "eth_call"]
+    assert sorted(provider.methods) == ["eth_call", "eth_getCode"]
     assert [cids(pages[auditor].items) for auditor in trusted] == [
         [cid_of("new"), cid_of("old")],
         [cid_of("other")],
@@ -58,9 +58,9 @@ async def test_a_flood_of_answers_hides_no_named_auditor(chain):
     await writer.record([entry("reply", answers=cid_of("audit"))])
     await chain.spam(300, answers=cid_of("audit"))
     everyone = await chain.registry.answering(cid_of("audit"), limit=1000)
-    named = await chain.registry.answering_from(cid_of("audit"), [writer.wallet.address])
+    named = await chain.registry.answering(cid_of("audit"), writer.wallet.address)
     assert len(everyone.items) == 256 and everyone.next
-    assert cids(named[writer.wallet.address].items) == [cid_of("reply")]
+    assert cids(named.items) == [cid_of("reply")]
 
 
 async def test_trusting_nobody_finds_nothing(chain):

@@ -224,8 +224,8 @@ async def test_spam_adds_no_round_trip_to_finding_a_trusted_audit(chain, provide
         found = await reader("latest", *arguments, KBF_RPC_URL=provider.url)
         assert found.json["standings"][0]["standing"] == "consistent"
         counts.append(len(provider.methods))
-    # The code, the trusted auditors' page, everyone's page, and the auditor's series.
-    assert counts == [4, 4]
+    # The code, the trusted auditors' page and everyone's; then the auditor's series and records.
+    assert counts == [5, 5]
 
 
 async def test_evidence_is_found_at_its_auditors_announced_gateway(chain, author):
