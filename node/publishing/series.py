@@ -1,14 +1,17 @@
 """The node's own series: committing first, then opening one nonce for each audit."""
 
+import asyncio
 import secrets
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
 
 from filelock import FileLock, Timeout
 
-from chain.errors import ChainError
+from chain import records
+from chain.errors import ChainError, NotMinedError
 from chain.writer import Writer
 from kbf.audit.plan import SeriesOpening, Terms
 from kbf.audit.protocol import audit_protocol
@@ -16,6 +19,7 @@ from kbf.audit.series import Series
 from kbf.canonical import content_id
 from node.home import Home
 
+_SECONDS_A_CONFIRMATION = 30
 # After a restored backup, the chain knows of numbers that this table has forgotten.
 _NEXT_NUMBER = """
     max(next_number, (
@@ -84,8 +88,7 @@ class SeriesLease:
                 " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 (commitment, *owner, secret, self._size, chain_id, registry.address),
             )
-        # Repeating this is free, and finds the commitment's new block after a reorg.
-        series = await self._writer.commit(row["commitment"], row["size"])
+        series = await self._confirmed(row["commitment"], row["size"])
         block = await registry.rpc.block(series.block)
         database.execute(
             "UPDATE series SET series_id = ?, block_number = ?, block_hash = ?"
@@ -93,6 +96,19 @@ class SeriesLease:
             (series.id, block.number, block.hash, series.commitment),
         )
         return series.commitment
+
+    async def _confirmed(self, commitment: bytes, size: int) -> records.Series:
+        """The seed mixes in the hash of the commitment's block, which a reorg would change."""
+        depth, rpc = self._home.settings.confirmations, self._writer.registry.rpc
+        deadline = time.monotonic() + depth * _SECONDS_A_CONFIRMATION
+        while True:
+            # Repeating this is free, and finds the commitment's new block after a reorg.
+            series = await self._writer.commit(commitment, size)
+            if not depth or (await rpc.block()).number >= series.block + depth:
+                return series
+            if time.monotonic() > deadline:
+                raise NotMinedError(f"the commitment did not get {depth} confirmations in time")
+            await asyncio.sleep(1)
 
     def _lease(self, terms_id: str, condition: str) -> sqlite3.Row | None:
         query = (
