@@ -1,6 +1,9 @@
 """Publishing, retracting and deploying."""
 
+import asyncio
+
 from chain.deploy import deploy
+from chain.errors import ChainError
 from kbf.audit.evidence import AuditEvidence
 from kbf.errors import InputError, UnavailableError
 from kbf.evidence.verify import verify_evidence
@@ -12,7 +15,9 @@ from node.jobs.sources import read_evidence, reference_behind
 from node.ledger.entries import cid_bytes
 from node.publishing.outbox import Delivery, Outbox
 from node.publishing.staging import stage
-from node.store.records import Records
+
+# IPFS never says that it lacks a file, and this machine holds the references of its own audits.
+_REFERENCE_SEARCH_SECONDS = 3
 
 
 async def publish(source: str | None, reference_source: str | None) -> Report:
@@ -24,8 +29,13 @@ async def publish(source: str | None, reference_source: str | None) -> Report:
         evidence, reference = verify_evidence(found.data).verified(), None
         if isinstance(evidence, AuditEvidence) and evidence.reference_cid:
             try:
-                reference = await reference_behind(home, fetcher, evidence, found, reference_source)
-            except UnavailableError:
+                async with asyncio.timeout(None if reference_source else _REFERENCE_SEARCH_SECONDS):
+                    reference = await reference_behind(
+                        home, fetcher, evidence, found, reference_source
+                    )
+            except (UnavailableError, TimeoutError):
+                if reference_source:
+                    raise
                 note(
                     "warning: this audit's reference was not found, so nobody can re-check with it;"
                     " publish again with --reference FILE"
@@ -59,7 +69,11 @@ async def deliver(home: Home, data: bytes, reference: Reference | None) -> Repor
 async def _flush(home: Home) -> Report:
     async with home.registry() as registry:
         outbox = Outbox(home, home.writer(registry) if registry else None)
-        waiting = [each.cid for each in outbox.unsettled() if each.problem or not each.recorded_at]
+        waiting = [
+            each.cid
+            for each in outbox.unsettled()
+            if each.problem or each.retracted or not each.recorded_at
+        ]
         await outbox.flush()
     deliveries = [outbox.delivery(cid) for cid in waiting]
     lines = [
@@ -84,6 +98,8 @@ def _delivery_json(delivery: Delivery) -> dict[str, object]:
 
 
 def _record_state(delivery: Delivery, *, has_chain: bool) -> str:
+    if delivery.retracted:
+        return "retracted" if has_chain else "retracted here; no chain is set"
     if delivery.recorded_at:
         return f"in transaction {delivery.transaction}" if delivery.transaction else "on the chain"
     cause = "" if has_chain else "no chain is set, so "
@@ -95,25 +111,23 @@ async def retract(text: str) -> Report:
     if not isinstance(source, IpfsSource):
         raise InputError("give the CID of the audit to retract")
     cid, own = str(source.cid.as_v1()), home.signer.address
-    # A record that still waits is withdrawn by never sending it.
-    unsent = home.database.execute(
-        "UPDATE outbox SET settled = 1 WHERE cid = ? AND recorded_at IS NULL", (cid,)
-    ).rowcount
-    if unsent:
-        home.reports.set_retracted(cid, own, True)
-    transaction = None
+    summary = home.reports.get(cid)
+    query = "SELECT recorded_at FROM outbox WHERE cid = ?"
+    queued = home.database.execute(query, (cid,)).fetchall()
+    is_ours = bool(queued and summary and summary.auditor == own)
     async with home.registry() as registry:
-        if registry or not unsent:
-            writer = home.writer(required(registry))
-            if await writer.registry.find(own, [cid_bytes(cid)]):
-                transaction = await writer.retract(cid_bytes(cid))
-                found = await writer.registry.find(own, [cid_bytes(cid)])
-                Records(home.database).note(found.values())
-                home.reports.set_retracted(cid, own, True)
-            elif not unsent:
-                raise InputError(f"your key, {own}, has not recorded {cid}")
-    line = f"Retracted {cid}" + (f" in transaction {transaction}" if transaction else "")
-    return Report({"cid": cid, "transaction": transaction}, [line])
+        if not is_ours and not await required(registry).find(own, [cid_bytes(cid)]):
+            raise InputError(f"your key, {own}, has not recorded {cid}")
+        if is_ours and queued[0]["recorded_at"]:
+            required(registry)
+        try:
+            sent = await Outbox(home, home.writer(registry) if registry else None).retract(cid)
+        except ChainError as error:
+            raise UnavailableError(
+                f"{error}; the retraction waits for `kbf publish` or the node to try again"
+            ) from None
+    line = f"Retracted {cid}" + (f" in transaction {sent}" if sent else "")
+    return Report({"cid": cid, "transaction": sent}, [line])
 
 
 async def deploy_registry() -> Report:

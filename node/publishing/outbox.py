@@ -1,26 +1,29 @@
 """Pinning staged evidence, then recording it, until both have held for good.
 
 The registry ignores a repeated record, so every step here may be repeated after a crash or a
-reorg, and each audit still ends up recorded exactly once.
+reorg, and each audit still ends up recorded exactly once. A retraction is held to in the same way.
 """
 
 import json
+import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from chain.errors import ChainError, RpcUnavailableError
-from chain.records import Entry
+from chain.errors import ChainError, ChainInputError, RevertedError, RpcUnavailableError
+from chain.records import Entry, Record
 from chain.writer import Writer
+from kbf.audit.plan import SeriesOpening
 from kbf.errors import InputError, KbfError
 from kbf.evidence.verify import Evidence, verify_evidence
-from kbf.ipfs.blocks import read_stored_file
+from kbf.ipfs.blocks import BlockStore, read_stored_file
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.kubo import Kubo
 from kbf.ipfs.pinning import Pinner, PinningService
 from node.home import Home
 from node.ledger.checks import Commitments, series_of
 from node.ledger.entries import cid_bytes, cid_text, entry_for
+from node.publishing.staging import retractions
 from node.store.database import transaction
 from node.store.records import Records
 from node.summaries import summarise
@@ -28,6 +31,8 @@ from node.summaries import summarise
 # Longer than Ethereum, and the chains that settle on it, take to finalise a block.
 FINAL_SECONDS = 3600
 _RECORDS_PER_TRANSACTION = 50
+# A service that is down would make every delivery wait in turn.
+_PIN_FAILURES_A_ROUND = 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Delivery:
     transaction: str | None
     recorded_at: float | None
     problem: str | None
+    retracted: bool
 
 
 class Outbox:
@@ -48,6 +54,8 @@ class Outbox:
         self._database = home.database
         self._writer = writer
         self._pinners = _pinners(home)
+        self._retractions = retractions(home)
+        self._records = Records(self._database)
 
     def delivery(self, cid: str) -> Delivery:
         return self._select("cid = ?", cid)[0]
@@ -58,7 +66,11 @@ class Outbox:
     async def flush(self) -> None:
         """Take every delivery as far as it will go. What stops one is kept as its `problem`."""
         pin_problems = await self._pin_all()
-        ready = [each for each in self.unsettled() if each.pinned_by or not self._pinners]
+        ready = [
+            each
+            for each in self.unsettled()
+            if each.pinned_by or each.retracted or not self._pinners
+        ]
         problems: dict[str, str] = {}
         for first in range(0, len(ready) if self._writer else 0, _RECORDS_PER_TRANSACTION):
             try:
@@ -69,23 +81,55 @@ class Outbox:
         with transaction(self._database):
             for each in self.unsettled():
                 problem = problems.get(each.cid) or pin_problems.get(each.cid)
-                final = each.recorded_at and time.time() - each.recorded_at > FINAL_SECONDS
+                changed = max(each.recorded_at or 0, self._retractions.get(each.cid, 0))
+                final = changed and time.time() - changed > FINAL_SECONDS
                 self._database.execute(
                     "UPDATE outbox SET problem = ?, settled = ? WHERE cid = ?",
                     (problem, bool(final and self._writer and not problem), each.cid),
                 )
 
+    async def retract(self, cid: str) -> str | None:
+        """Never send this record, and withdraw it whenever it is found on the chain.
+
+        Returns the transaction, if one was needed now. After a `ChainError`, `flush` tries again.
+        """
+        with transaction(self._database):
+            self._retractions[cid] = time.time()
+            self._database.execute(
+                "INSERT INTO outbox (cid, queued_at) VALUES (?, ?)"
+                " ON CONFLICT DO UPDATE SET settled = 0, problem = NULL",
+                (cid, time.time()),
+            )
+            self._home.reports.set_retracted(cid, self._home.signer.address, True)
+        return await self._withdraw(cid) if self._writer else None
+
+    async def _withdraw(self, cid: str) -> str | None:
+        assert self._writer is not None
+        found = await self._writer.registry.find(self._writer.wallet.address, [cid_bytes(cid)])
+        if not (record := found.get(cid_bytes(cid))):
+            return None
+        if sent := await self._writer.retract(record.entry.cid):
+            self._retractions[cid] = time.time()
+        self._note([replace(record, retracted=True)], None)
+        return sent
+
     async def _pin_all(self) -> dict[str, str]:
         problems: dict[str, str] = {}
         for pinner in self._pinners:
-            due = [each for each in self.unsettled() if pinner.name not in each.pinned_by]
-            for position, delivery in enumerate(due):
+            kept = (each for each in self.unsettled() if not each.retracted)
+            due = [each for each in kept if pinner.name not in each.pinned_by]
+            # The untried go first, and the rest take turns, so one that always fails stops none.
+            due.sort(key=lambda each: random.random() if each.problem else -1)
+            failures: list[str] = []
+            for delivery in due:
+                if len(failures) == _PIN_FAILURES_A_ROUND:
+                    problems[delivery.cid] = f"its turn did not come: {failures[-1]}"
+                    continue
                 try:
                     await self._pin(pinner, delivery)
                 except KbfError as error:
-                    # A service that is down would make each of the rest wait in turn.
-                    problems |= {each.cid: str(error) for each in due[position:]}
-                    break
+                    failures.append(str(error))
+                    problems[delivery.cid] = str(error)
         return problems
 
     async def _pin(self, pinner: Pinner, delivery: Delivery) -> None:
@@ -101,38 +145,68 @@ class Outbox:
         """Return what kept single deliveries out. A fault of the chain is raised."""
         assert self._writer is not None
         registry, address = self._writer.registry, self._writer.wallet.address
-        found = await registry.find(address, [cid_bytes(each.cid) for each in deliveries])
-        missing = [each.cid for each in deliveries if cid_bytes(each.cid) not in found]
-        commitments, entries, problems = Commitments(registry), [], {}
-        for cid in missing:
+        for each in deliveries:
+            if each.retracted:
+                await self._withdraw(each.cid)
+        cids = [each.cid for each in deliveries if not each.retracted]
+        found = await registry.find(address, [cid_bytes(cid) for cid in cids])
+        self._note(list(found.values()), None)
+        commitments, problems = Commitments(registry), {}
+        entries: list[Entry] = []
+        for cid in (cid for cid in cids if cid_bytes(cid) not in found):
             self._database.execute(
                 "UPDATE outbox SET recorded_at = NULL, recorded_block = NULL WHERE cid = ?", (cid,)
             )
             try:
-                entries.append(await self._entry(cid, commitments))
+                entries.append(await self._entry(cid, commitments, entries))
             except KbfError as error:
                 problems[cid] = str(error)
-        sent = await self._writer.record(entries) if entries else None
+        return problems | (await self._send(entries) if entries else {})
+
+    async def _send(self, entries: Sequence[Entry]) -> dict[str, str]:
+        """One entry that the registry refuses fails its batch, which is then sent in halves."""
+        assert self._writer is not None
+        try:
+            sent = await self._writer.record(entries)
+        except (RevertedError, ChainInputError) as error:
+            if not (half := len(entries) // 2):
+                return {cid_text(entries[0].cid): str(error)}
+            return await self._send(entries[:half]) | await self._send(entries[half:])
+        self._note(sent.records, sent.transaction)
+        return {}
+
+    def _note(self, records: Sequence[Record], transaction_hash: str | None) -> None:
         with transaction(self._database):
-            for record in (*found.values(), *(sent.records if sent else ())):
-                fresh = sent.transaction if sent and record.entry.cid not in found else None
+            for record in records:
                 self._database.execute(
                     "UPDATE outbox SET recorded_at = ?1, recorded_block = ?2,"
                     " transaction_hash = coalesce(?3, transaction_hash)"
                     " WHERE cid = ?4 AND recorded_block IS NOT ?2",
-                    (time.time(), record.block, fresh, cid_text(record.entry.cid)),
+                    (time.time(), record.block, transaction_hash, cid_text(record.entry.cid)),
                 )
-                Records(self._database).note([record])
-        return problems
+            self._records.note(records)
 
-    async def _entry(self, cid: str, commitments: Commitments) -> Entry:
+    async def _entry(self, cid: str, commitments: Commitments, batch: Sequence[Entry]) -> Entry:
         evidence = verify_evidence(read_stored_file(self._home.files, Cid.parse(cid))).verified()
         if evidence.auditor != self._home.address:
             raise InputError(f"an earlier key, {evidence.auditor}, signed it")
         if (indexed := self._home.reports.get(cid)) and indexed.retracted:
             raise InputError("it was retracted, so it is not recorded again")
-        holds = await self._commitment_holds(evidence, commitments)
-        return entry_for(summarise(cid, evidence), series_of(evidence) if holds else None)
+        opening = series_of(evidence)
+        if opening and self._is_taken(opening, cid, batch):
+            opening = None
+        holds = opening and await self._commitment_holds(evidence, commitments)
+        return entry_for(summarise(cid, evidence), opening if holds else None)
+
+    def _is_taken(self, opening: SeriesOpening, cid: str, batch: Sequence[Entry]) -> bool:
+        """An audit that died before it was staged leaves its number to the next one."""
+        place = (opening.series_id, opening.number)
+        recorded = self._database.execute(
+            "SELECT 1 FROM records"
+            " WHERE auditor = ? AND series_id = ? AND number = ? AND block >= ? AND cid != ?",
+            (self._home.address, *place, opening.block_number, cid),
+        ).fetchall()
+        return bool(recorded) or any((each.series, each.number) == place for each in batch)
 
     async def _commitment_holds(self, evidence: Evidence, commitments: Commitments) -> bool:
         opening = series_of(evidence)
@@ -152,7 +226,19 @@ class Outbox:
             f" FROM outbox WHERE {condition}",
             values,
         )
-        return [Delivery(cid, at, json.loads(pins), *rest) for cid, at, pins, *rest in rows]
+        return [
+            Delivery(cid, at, json.loads(pins), sent, recorded, problem, cid in self._retractions)
+            for cid, at, pins, sent, recorded, problem in rows.fetchall()
+        ]
+
+
+class _WithoutToken:
+    """Fails as a service does, so a paid audit's result is still shown and its record waits."""
+
+    name = "a pinning service without its token"
+
+    async def pin(self, cid: Cid, store: BlockStore) -> None:
+        raise InputError("pinning: the variable that token_env names is not set")
 
 
 def _pinners(home: Home) -> list[Pinner]:
@@ -162,6 +248,7 @@ def _pinners(home: Home) -> list[Pinner]:
     for service in settings.pinning:
         token = home.environment.get(service.token_env or "")
         if service.token_env and not token:
-            raise InputError("pinning: the variable that token_env names is not set")
-        pinners.append(PinningService(service.url, token or "", kubo=kubo))
+            pinners.append(_WithoutToken())
+        else:
+            pinners.append(PinningService(service.url, token or "", kubo=kubo))
     return pinners

@@ -12,6 +12,7 @@ from kbf.reference.document import Reference
 from node.home import Home
 from node.store.database import transaction
 from node.store.files import Worth
+from node.store.notes import Notes
 from node.summaries import summarise
 
 # About two audits' worth.
@@ -39,6 +40,8 @@ def stage(home: Home, data: bytes, reference: Reference | None = None) -> str:
             f"{evidence.auditor} signed this evidence, and only its signer can record it;"
             f" your key is {home.signer.address}. `kbf import` keeps and serves others' evidence"
         )
+    if cid in retractions(home):
+        raise InputError(f"you retracted {cid}, and a retraction is for good")
     check_publishable(evidence.target.endpoint)
     if evidence.kind == "behaviour":
         check_publishable(evidence.baseline.target.endpoint)
@@ -56,6 +59,11 @@ def stage(home: Home, data: bytes, reference: Reference | None = None) -> str:
             (cid, time.time()),
         )
     return cid
+
+
+def retractions(home: Home) -> Notes[float]:
+    """For each CID that we withdrew, when its retraction was last asked for or sent."""
+    return Notes(home.database, "retractions", float)
 
 
 def revealed_probes(home: Home, reference: Reference) -> set[int]:
