@@ -73,14 +73,16 @@ async def _from_registry(
         listings = await latest_audits(
             home, registry, fetcher, model_key(name), trusted, _RECORDS_READ, verify_strangers=False
         )
+    usable = [each for each in listings if each.auditor in trusted and not each.retracted]
     tried: set[str | None] = set()
-    for listing in listings:
-        if listing.auditor not in trusted or listing.retracted:
-            continue
+    for listing in usable:
         if (summary := listing.summary) is None:
             note(f"Passing over {listing.cid}, which is {listing.status}: {listing.problem}")
         elif _offers_reference(summary) and summary.reference_cid not in tried:
             tried.add(summary.reference_cid)
+            if _is_refuted(summary, [each.summary for each in usable if each.summary]):
+                note(f"Passing over {listing.cid}: the official endpoint fails its reference")
+                continue
             peers = Records(home.database).gateways([listing.auditor, *trusted])
             try:
                 cid = Cid.parse(summary.reference_cid or "")
@@ -93,6 +95,16 @@ async def _from_registry(
     return None, list(
         dict.fromkeys(each.auditor for each in listings if each.auditor not in trusted)
     )
+
+
+def _is_refuted(audit: Summary, newest_first: Sequence[Summary]) -> bool:
+    """Whoever shows a stranger's reference to be stale or invented does not vouch for it."""
+    official = (
+        each.verdict
+        for each in newest_first
+        if each.official and each.reference_id == audit.reference_id
+    )
+    return next((verdict for verdict in official if verdict != "UNDETERMINED"), None) == "DIFF"
 
 
 def _offers_reference(summary: Summary) -> bool:
