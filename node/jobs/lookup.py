@@ -1,17 +1,21 @@
 """`kbf latest` on our own registry."""
 
+import asyncio
+import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 
+from chain.errors import ChainError
 from chain.records import Verdict
 from chain.registry import Registry
 from kbf.names import model_key
-from node.cli.report import Report, table
+from node.cli.report import Report, note, table
 from node.describing import ago, bearing
 from node.home import Home, required
 from node.ledger.conduct import Conduct, read_conduct
-from node.ledger.lookup import Listing, latest_audits
-from node.standings import Standing, moment, standings
+from node.ledger.lookup import Listing, latest_audits, standings_from
+from node.standings import LIFETIME_SECONDS, Standing, moment
+from node.store.reports import Summary
 
 # Reading an auditor's series takes requests, so it is done for a few that use them.
 _AUDITORS_WEIGHED = 5
@@ -26,20 +30,25 @@ async def latest(
         listings = await latest_audits(home, registry, fetcher, subject, trusted, limit)
         if not listings:
             required(registry)
+        found, unbacked = standings_from(home, listings, trusted, subject)
         # A program that takes the first audit must never get one that its author withdrew.
         retracted = _newest([each for each in listings if each.retracted], trusted, limit)
         listings = [each for each in listings if not each.retracted]
         shown = _newest(listings, trusted, limit)
         conduct = await _conduct(registry, shown, trusted) if registry else {}
-    found = standings(home.database, trusted, subject)
+    uncounted = _uncounted(listings, unbacked, trusted)
     data = {
         "model": model,
         "audits": [_audit_json(each, listings, trusted) for each in shown],
         "retracted": [{"cid": each.cid, "auditor": each.auditor} for each in retracted],
         "standings": [each.to_json() for each in found],
+        "uncounted": [{"cid": cid, "reason": reason} for cid, reason in uncounted.items()],
         "auditors": [{"auditor": address, **asdict(each)} for address, each in conduct.items()],
     }
     lines = [] if registry else ["No chain is set, so these are your own audits alone.", ""]
+    if uncounted:
+        lines += ["These trusted audits are not counted, so a standing may be out of date"]
+        lines += [*table(list(uncounted.items())[:limit]), ""]
     if shown:
         lines += _standing_lines(found, shown, trusted) + _audit_lines(shown, listings, trusted)
     else:
@@ -56,12 +65,35 @@ def _newest(listings: Sequence[Listing], trusted: Collection[str], limit: int) -
     return [each for each in listings if id(each) in chosen]
 
 
+def _uncounted(
+    listings: Sequence[Listing], unbacked: Sequence[Summary], trusted: Collection[str]
+) -> dict[str, str]:
+    """Only its evidence names an audit's endpoint, so a pending one may bear on any standing."""
+    oldest = time.time() - LIFETIME_SECONDS
+    pending = {
+        each.cid: f"it claims {_verdict(each)}, and its evidence is pending"
+        for each in listings
+        if each.auditor in trusted and each.status == "pending" and each.date > oldest
+        if _verdict(each) in ("SAME", "DIFF")
+    }
+    return pending | {
+        each.cid: f"{each.verdict} on {each.endpoint}, but no record of it was read"
+        for each in unbacked
+        if each.cid not in pending
+    }
+
+
 async def _conduct(
     registry: Registry, shown: Sequence[Listing], trusted: Collection[str]
 ) -> dict[str, Conduct]:
     verified = dict.fromkeys(each.auditor for each in shown if each.summary)
     auditors = sorted(verified, key=lambda address: address not in trusted)[:_AUDITORS_WEIGHED]
-    return {address: await read_conduct(registry, address) for address in auditors}
+    try:
+        conduct = await asyncio.gather(*(read_conduct(registry, each) for each in auditors))
+    except ChainError as error:
+        note(f"warning: the auditors' series could not be read: {error}")
+        return {}
+    return dict(zip(auditors, conduct, strict=True))
 
 
 def _rechecks(audit: Listing, listings: Sequence[Listing]) -> list[Listing]:
@@ -120,7 +152,10 @@ def _standing_lines(
         return ["Standings", *table(rows), ""]
     if any(each.auditor in trusted for each in shown):
         return ["No standings: no trusted audit has a verified SAME or DIFF.", ""]
-    return ["No standings: only auditors whom you trust decide them. Add --auditor ADDRESS.", ""]
+    return [
+        "No standings: you trust none of these auditors. To trust one, add --auditor ADDRESS.",
+        "",
+    ]
 
 
 def _audit_lines(
@@ -136,7 +171,7 @@ def _audit_lines(
             title = f"{summary.verdict}  {summary.endpoint}"
         else:
             marks, title = [each.status], f"claims {_verdict(each)}"
-        marks += ["not yet recorded"] * (each.record is None)
+        marks += ["no record read"] * (each.record is None)
         lines += [f"  {title}  {ago(each.date)}  [{', '.join(marks)}]"]
         lines += [f"    {each.cid}", f"    by {signer(each)}"]
         lines += [f"    {each.problem}"] if each.problem else []
@@ -154,6 +189,7 @@ def _conduct_lines(conduct: Mapping[str, Conduct]) -> list[str]:
             address,
             f"{c.series} series",
             f"{c.gaps} gaps",
+            f"{c.repeats} repeats",
             f"{c.abandoned} abandoned",
             f"{c.unused} unused",
         )

@@ -2,16 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from chain.records import Record, Verdict
 from chain.registry import Registry
 from kbf.ipfs.fetch import Fetcher
+from node.faults import explain_fault
 from node.home import Home
 from node.ledger.entries import cid_text, subject_hash
-from node.ledger.examiner import Examiner
-from node.standings import LIFETIME_SECONDS
+from node.ledger.examiner import CLOCK_SLACK_SECONDS, STRANGER_SECONDS, Examiner
+from node.standings import LIFETIME_SECONDS, Standing, standings
 from node.store.records import Records, Status
 from node.store.reports import Summary
 
@@ -19,6 +21,8 @@ from node.store.reports import Summary
 MAX_RECORDS_PER_AUDITOR = 2000
 _PAGE = 256
 _RECHECKS_SHOWN = 10
+# For all strangers' records together: their time to arrive, and a little to verify them.
+ALL_STRANGERS_SECONDS = STRANGER_SECONDS + 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Listing:
     status: Status
     problem: str | None
     record: Record | None
-    """None for our own audit whose record still waits."""
+    """None for our own audit whose record was not seen."""
     summary: Summary | None
     """Present once verified."""
 
@@ -60,17 +64,30 @@ async def latest_audits(
     """Newest first: all that can bear on a standing, and up to `limit` records of anyone."""
     records: list[Record] = []
     if registry:
-        records = await _read(registry, subject_hash(subject), trusted, limit)
+        records, buried = await _read(registry, subject_hash(subject), trusted, limit)
         examiner = Examiner(home, registry, fetcher, trusted)
         examiner.records.note(records)
-        due = [each for each in records if verify_strangers or each.auditor in trusted]
-        await asyncio.gather(*(examiner.examine(each) for each in due if not each.retracted))
+        known = [each for each in records if each.auditor in trusted and not each.retracted]
+        # Later records may have buried an accused provider's answer.
+        accusations = [each for each in known if each.entry.verdict is Verdict.DIFF]
+        answers, _ = await asyncio.gather(
+            _answers(registry, accusations[:limit] if buried and verify_strangers else ()),
+            asyncio.gather(*map(examiner.examine, known)),
+        )
+        seen = {each.id for each in records}
+        answers = [each for each in answers if each.id not in seen]
+        examiner.records.note(answers)
+        records += answers
+        if verify_strangers:
+            # Only now, since a flood of their CIDs could use up a gateway's rate limit.
+            others = [each for each in records if each.auditor not in trusted]
+            await _examine_strangers(examiner, (each for each in others if not each.retracted))
         home.trim()
     listings = [_listing(home, record) for record in records]
     recorded = {(each.cid, each.auditor) for each in listings}
     listings += [
         Listing(summary.cid, summary.auditor, "verified", None, None, summary)
-        for summary in _waiting(home, subject)
+        for summary in _own(home, subject)
         if (summary.cid, summary.auditor) not in recorded
     ]
     return sorted(listings, key=lambda each: (each.date, (each.record and each.record.id) or 0))[
@@ -78,29 +95,80 @@ async def latest_audits(
     ]
 
 
+def standings_from(
+    home: Home, listings: Sequence[Listing], trusted: Collection[str], subject: str
+) -> tuple[list[Standing], list[Summary]]:
+    """Standings that rest on these listings alone, and the remembered audits left out of them.
+
+    The home folder remembers audits whose record a reorg, or a change of chain, has since removed.
+    """
+    database, backed = home.database, {each.cid for each in listings if each.summary}
+    rows = database.execute(
+        "SELECT * FROM reports WHERE subject = ? AND kind = 'audit' AND ran_at > ?"
+        " AND NOT retracted",
+        (subject, time.time() - LIFETIME_SECONDS),
+    )
+    unbacked = [
+        Summary(*row) for row in rows if row["auditor"] in trusted and row["cid"] not in backed
+    ]
+    if not unbacked:
+        return standings(database, trusted, subject), []
+    # Undone afterwards: the provider may only be lagging, and the node follows the chain itself.
+    database.execute("BEGIN IMMEDIATE")
+    try:
+        for summary in unbacked:
+            home.reports.remove(summary.cid, summary.auditor)
+        return standings(database, trusted, subject), unbacked
+    finally:
+        database.rollback()
+
+
 async def _read(
     registry: Registry, subject: bytes, trusted: Collection[str], limit: int
-) -> list[Record]:
-    oldest = time.time() - LIFETIME_SECONDS
+) -> tuple[list[Record], bool]:
+    """And whether anyone's list goes on past the records read."""
+    oldest = time.time() - LIFETIME_SECONDS - CLOCK_SLACK_SECONDS
+    pages, newest = await asyncio.gather(
+        registry.by_subject_from(subject, trusted, limit=_PAGE),
+        registry.by_subject(subject, limit=limit),
+    )
     found: list[Record] = []
-    for auditor, page in (await registry.by_subject_from(subject, trusted, limit=_PAGE)).items():
+    for auditor, page in pages.items():
         own = list(page.items)
         while page.next and own[-1].time > oldest and len(own) < MAX_RECORDS_PER_AUDITOR:
             page = await registry.by_subject(subject, auditor, start=page.next, limit=_PAGE)
             own += page.items
         found += [each for n, each in enumerate(own) if n < limit or each.time > oldest]
-    newest = await registry.by_subject(subject, limit=limit)
-    found += newest.items
-    if newest.next:
-        # Later records may have buried an accused provider's answer.
-        accusations = [each for each in found if _accuses(each, trusted)][:limit]
-        for cid in {each.entry.cid for each in accusations}:
-            found += (await registry.answering(cid, limit=_RECHECKS_SHOWN)).items
-    return list({record.id: record for record in found}.values())
+    return list({each.id: each for each in (*found, *newest.items)}.values()), bool(newest.next)
 
 
-def _accuses(record: Record, trusted: Collection[str]) -> bool:
-    return record.auditor in trusted and record.entry.verdict is Verdict.DIFF
+async def _answers(registry: Registry, audits: Sequence[Record]) -> list[Record]:
+    """Anyone can answer any CID with an audit of another model, which is no audit of this one."""
+    subjects = {each.entry.cid: each.entry.subject for each in audits}
+    pages = await asyncio.gather(*(registry.answering(c, limit=_RECHECKS_SHOWN) for c in subjects))
+    return [
+        answer
+        for subject, page in zip(subjects.values(), pages, strict=True)
+        for answer in page.items
+        if answer.entry.subject == subject
+    ]
+
+
+async def _examine_strangers(examiner: Examiner, records: Iterable[Record]) -> None:
+    """Whatever their evidence does, and however long it would take, the lookup goes on."""
+
+    async def examine(record: Record) -> None:
+        try:
+            await examiner.examine(record)
+        except Exception as error:
+            problem = f"it could not be checked: {explain_fault(error)}"
+            examiner.records.set_status(
+                cid_text(record.entry.cid), record.auditor, "pending", problem
+            )
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(ALL_STRANGERS_SECONDS):
+            await asyncio.gather(*map(examine, records))
 
 
 def _listing(home: Home, record: Record) -> Listing:
@@ -110,10 +178,12 @@ def _listing(home: Home, record: Record) -> Listing:
     return Listing(cid, record.auditor, status, problem, record, summary)
 
 
-def _waiting(home: Home, subject: str) -> Sequence[Summary]:
+def _own(home: Home, subject: str) -> Sequence[Summary]:
+    """Our published audits count with or without a record, as they do for the node."""
     rows = home.database.execute(
         "SELECT reports.* FROM outbox CROSS JOIN reports USING (cid)"
-        " WHERE NOT settled AND recorded_at IS NULL AND subject = ? AND kind = 'audit'",
-        (subject,),
+        " WHERE subject = ? AND kind = 'audit' AND NOT retracted"
+        " AND (recorded_at IS NULL OR ran_at > ?)",
+        (subject, time.time() - LIFETIME_SECONDS),
     )
     return [Summary(*row) for row in rows]
