@@ -1,6 +1,7 @@
 """Which addresses a URL from a stranger may lead to, and how to name a URL without its secrets."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -46,7 +47,7 @@ def parse_http_url(text: str, what: str) -> SplitResult:
     """A URL as people type it: with no scheme it is HTTPS, or HTTP for this machine."""
     text = text.strip()
     if "://" not in text:
-        local = text.lower().partition("/")[0].split(":")[0] in ("localhost", "127.0.0.1")
+        local = re.match(r"(?i)(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?([/?]|$)", text)
         text = ("http://" if local else "https://") + text
     try:
         url = urlsplit(text)

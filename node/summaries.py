@@ -26,8 +26,6 @@ def summarise(cid: str, evidence: Evidence) -> Summary:
             latency_ms=latency.median_ms if latency else None,
         )
     header, evaluation = evidence.reference.header, evidence.result.evaluation
-    # A re-check usually asks the reference of the audit it answers, which may be a stranger's.
-    adopted = evidence.plan.rechecks is not None and header.origin.builder != evidence.auditor
     return Summary(
         cid=cid,
         kind=evidence.kind,
@@ -44,7 +42,7 @@ def summarise(cid: str, evidence: Evidence) -> Summary:
         scored=evaluation.stats.target_total,
         self_mismatches=header.self_mismatches,
         self_scored=header.self_total,
-        tentative=header.borrowed or adopted or bool(evidence.result.conditions),
+        tentative=bool(header.borrowed or evidence.plan.adopted or evidence.result.conditions),
         official=evidence.plan.terms.official,
         rechecks=evidence.plan.rechecks,
     )

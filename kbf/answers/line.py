@@ -10,6 +10,8 @@ from kbf.answers.quantities import in_other_unit, quantity_at
 from kbf.answers.tokens import Token, fold, tokenize, value_of
 from kbf.answers.vocabulary import DOUBTS, FILLERS, SCALES, UNITS
 
+# Telling an echo from an answer compares every number of a line with each of its question.
+MAX_ECHOED_NUMBERS = 32
 MAX_NUMBERS = 4
 _WITH_UNIT = re.compile(r"(.*[0-9]) ?(°[CF]|[a-z]{2,12})\.?")
 _CLOSERS = frozenset(')]"”》')
@@ -64,6 +66,8 @@ def read_line(folded: str, index: int, batch: Batch) -> Said:
     has_words = any(token.is_word and token.text not in UNITS for token in tokens)
     if has_words and any(value is not None for value in copied):
         return Said("misplaced")
+    if _count_numbers(tokens) > MAX_ECHOED_NUMBERS:
+        return Said("doubtful", prose=len(folded))
     echoed = echoes.echoed_numbers(tokens, question)
     numbers = [
         place
@@ -92,6 +96,10 @@ def read_line(folded: str, index: int, batch: Batch) -> Said:
     value = _only_value(tokens, numbers, keys, question)
     kind: Literal["named", "bare"] = "named" if own > rival else "bare"
     return Said("doubtful" if value is None else kind, value, prose)
+
+
+def _count_numbers(tokens: Sequence[Token]) -> int:
+    return sum(token.digits is not None for token in tokens)
 
 
 def _between(text: str, before: str, after: str) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated
 
 from pydantic import Field
@@ -85,19 +86,20 @@ class Asker:
         failed_tries = dict.fromkeys(range(len(prompts)), 0)
         while failed_tries and not self.halted:
             switches = self.switches
-            wanted = [(prompts[n], token_cap(prompts[n], switches)) for n in failed_tries]
-            allowed = self._meter.affordable(wanted)
+            wanted = ((prompts[n], token_cap(prompts[n], switches)) for n in failed_tries)
+            allowed = self._meter.affordable(wanted, len(failed_tries))
             if isinstance(allowed, str):
                 self.halted = allowed
                 break
-            numbers = list(failed_tries)[:allowed]
+            numbers = list(islice(failed_tries, allowed))
             deadline = THINKING_DEADLINE_SECONDS if switches.thinking_tokens else DEADLINE_SECONDS
             bodies = [request_body(self.target, prompts[n], switches) for n in numbers]
             outcomes = yield [
                 Request(purpose, body, deadline, failed_tries[n])
                 for n, body in zip(numbers, bodies, strict=True)
             ]
-            for number, (prompt, cap), outcome in zip(numbers, wanted, outcomes, strict=False):
+            for number, outcome in zip(numbers, outcomes, strict=True):
+                prompt, cap = prompts[number], token_cap(prompts[number], switches)
                 reply = Reply(prompt, switches, outcome, self._meter.requests)
                 self._meter.charge(prompt, cap, outcome.completion, reply.failure)
                 if outcome.completion and "drop-temperature" not in switches.adjustments:

@@ -22,6 +22,8 @@ from kbf.endpoints.failures import (
 from kbf.errors import BudgetError, EndpointError, InputError, KbfError
 from kbf.names import model_key
 
+# In base 64, those of two runs, as a behaviour report holds, still fit what a verifier reads.
+REPLY_BYTES_PER_RUN = 22 * 1024 * 1024
 MAX_CONCURRENCY = 64
 FIRST_BACKOFF_SECONDS = 1.0
 _MAYBE_MISSPELT = ("unknown-model", "refused")
@@ -31,6 +33,7 @@ class Runner:
     """Sends a procedure's rounds, and keeps every outcome in plan order.
 
     Setting `stop` ends the requests under way, and the procedure finishes with what it has.
+    Once the replies fill `room` bytes, further ones count as oversized.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Runner:
         timeout: float | None = None,
         stop: asyncio.Event | None = None,
         on_outcome: Callable[[Outcome], None] | None = None,
+        room: float = REPLY_BYTES_PER_RUN,
     ) -> None:
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InputError(f"concurrency must be between 1 and {MAX_CONCURRENCY}")
@@ -53,6 +57,7 @@ class Runner:
         self._stop = stop
         self._on_outcome = on_outcome
         self._resume_at = 0.0
+        self._room = room
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -146,7 +151,7 @@ class Runner:
         return outcome
 
     def _judge(self, request: Request, reply: RawReply, latency_ms: int) -> Outcome:
-        if len(reply.body) > MAX_REPLY_BYTES:
+        if len(reply.body) > min(MAX_REPLY_BYTES, self._room):
             return failed_outcome(request, "oversized", reply.status, latency_ms)
         protocol = self._endpoint.protocol
         completion = read_completion(protocol, reply.body) if reply.status == 200 else None
@@ -155,6 +160,7 @@ class Runner:
             if failure in PASSING and (reply.retry_after or 0) > MAX_PAUSE_SECONDS:
                 failure = "long-pause"
             return failed_outcome(request, failure, reply.status, latency_ms, error_message(reply))
+        self._room -= len(reply.body)
         exchange = Exchange(
             purpose=request.purpose,
             request_base64=base64.b64encode(request.body).decode(),

@@ -1,7 +1,8 @@
 """What requests cost, and the ceilings that stop a run before it spends more."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import islice
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -99,10 +100,9 @@ class Meter:
     def _most_spent(self) -> float:
         return (self._cost or 0.0) + self._perhaps_spent
 
-    def affordable(self, wanted: Sequence[tuple[Prompt, int]]) -> int | Ceiling:
-        """How many of these prompts, each with its token cap, may be sent now; else why none."""
+    def affordable(self, wanted: Iterable[tuple[Prompt, int]], count: int) -> int | Ceiling:
+        """How many of `count` prompts, each with its token cap, may be sent now; else why none."""
         limits = self._limits
-        count = len(wanted)
         if limits.max_requests is not None:
             count = min(count, limits.max_requests - self.requests)
             if count <= 0:
@@ -113,10 +113,10 @@ class Meter:
             if limits.max_cost == 0:
                 return "cost-ceiling"
             # Only a reply can show whether the endpoint reports its cost, so a small one is risked.
-            prompt, cap = wanted[0]
+            prompt, cap = next(iter(wanted))
             return "no-price" if self._completions or cap > prompt.max_tokens else 1
         total = self._most_spent
-        for position, (prompt, cap) in enumerate(wanted[:count]):
+        for position, (prompt, cap) in enumerate(islice(wanted, count)):
             total += self._worst_cost(prompt, cap)
             if total > limits.max_cost:
                 return position or "cost-ceiling"

@@ -1,6 +1,6 @@
 """Everything that is fixed before an audit's first request."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -52,6 +52,8 @@ class Plan(Record):
     series: SeriesOpening | None = None
     rechecks: CidText | None = None
     """The audit that this one answers."""
+    adopted: Literal[True] | None = None
+    """Set when the reference is that audit's, and this auditor does not vouch for it."""
 
     @model_validator(mode="after")
     def _number_in_series(self) -> Self:

@@ -63,6 +63,7 @@ async def audit_endpoint(
     seed: bytes | None = None,
     open_series: Callable[[Terms], Awaitable[SeriesOpening | None]] | None = None,
     rechecks: str | None = None,
+    adopted: bool = False,
     concurrency: int = 4,
     timeout: float | None = None,
     stop: asyncio.Event | None = None,
@@ -97,6 +98,7 @@ async def audit_endpoint(
         revealed=sorted(revealed) if revealed and reference.header.sealed else None,
         series=series,
         rechecks=rechecks,
+        adopted=True if adopted else None,
     )
     asked: set[int] = set()
 

@@ -1,6 +1,7 @@
 """One model under questioning, asked exactly as an audit would ask it."""
 
 import base64
+import math
 from collections.abc import Callable, Sequence
 
 from kbf.asking.asker import Asker, Halt, RetryPolicy
@@ -46,6 +47,8 @@ class Respondent:
             timeout=session.timeout,
             stop=session.stop,
             on_outcome=self._advance,
+            # A build's replies become no evidence, so there may be any amount of them.
+            room=math.inf,
         )
         self._stage, self._done, self._total = "", 0, 0
         self._style: PromptStyle = "copy"

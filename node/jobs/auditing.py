@@ -73,7 +73,8 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
             reference = await reference_behind(home, fetcher, original, found, None)
     if model_key(reference.header.model) != model_key(original.reference.header.model):
         raise InputError(f"that audit is of {original.reference.header.model}; --reference is not")
-    if not reference_source and original.auditor not in home.trusted():
+    adopted = not reference_source and original.auditor not in home.trusted()
+    if adopted:
         note(f"You do not trust {original.auditor}, whose reference this is; it could be invented.")
 
     given, target = options.endpoint, original.target
@@ -86,7 +87,7 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
         label=given.label or (None if ":" in place else place),
     )
     cid = verify_evidence(found.data).cid
-    report = await _run(home, replace(options, endpoint=endpoint), reference, rechecks=cid)
+    report = await _run(home, replace(options, endpoint=endpoint), reference, cid, adopted)
     if "verdict" not in report.data:
         return report
     if report.data["endpoint"] != target.identity:
@@ -97,7 +98,11 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
 
 
 async def _run(
-    home: Home, options: AuditOptions, reference: Reference, rechecks: str | None = None
+    home: Home,
+    options: AuditOptions,
+    reference: Reference,
+    rechecks: str | None = None,
+    adopted: bool = False,
 ) -> Report:
     rule = RuleSettings.from_input(name=options.rule, share=options.share, probes=options.probes)
     given, limits = options.endpoint, options.spending.limits()
@@ -140,6 +145,7 @@ async def _run(
                 signer=home.signer,
                 open_series=lease.open if lease else None,
                 rechecks=rechecks,
+                adopted=adopted,
                 concurrency=given.concurrency,
                 timeout=given.timeout,
                 stop=stop,

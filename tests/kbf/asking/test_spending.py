@@ -125,10 +125,10 @@ async def test_an_interrupted_run_keeps_what_was_paid_for():
 def test_a_lost_reply_counts_at_its_worst_with_its_tools():
     prompt = next(each for probe in PROBES if (each := probe_prompt(probe, "openai")).extras)
     meter = Meter(Limits(max_cost=1200, prices=Prices(input=1e6, output=0)))
-    assert meter.affordable([(prompt, 1)]) == 1
+    assert meter.affordable([(prompt, 1)], 1) == 1
     meter.charge(prompt, 1, None, "timeout")
 
-    assert meter.affordable([(prompt, 1)]) == "cost-ceiling"
+    assert meter.affordable([(prompt, 1)], 1) == "cost-ceiling"
 
 
 async def test_a_raised_cap_is_never_sent_before_its_price_is_known():

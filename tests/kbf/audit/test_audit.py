@@ -7,6 +7,7 @@ import pytest
 import kbf
 from kbf.audit.series import Series, opened_commitment, opened_seed
 from kbf.ipfs.unixfs import file_cid
+from kbf.simulator.calls import Habit
 from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.models import TableModel
 from kbf.simulator.server import serve
@@ -117,3 +118,11 @@ async def test_replaying_a_real_references_self_test_is_judged_same(shared, name
         endpoint=endpoint, reference=reference, model=MODEL, seed=bytes(32)
     )
     assert result.evaluation.verdict == "SAME"
+
+
+async def test_replies_never_outgrow_what_a_verifier_reads():
+    padded = Habit("padded", on_document=lambda _, reply: reply.update(padding="x" * 7_000_000))
+    endpoint = InProcessEndpoint(provider_of(genuine(), habits=[padded]))
+    rule = kbf.RuleSettings(name="fixed", probes=100)
+    result = await kbf.audit_endpoint(endpoint=endpoint, reference=usual_reference(), rule=rule)
+    assert kbf.verify_evidence(result.data).verdict == "UNDETERMINED"

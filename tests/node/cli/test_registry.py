@@ -155,7 +155,7 @@ async def test_no_stranger_changes_a_standing_or_supplies_a_reference(
         await published_audit(author, genuine(), reference=usual_reference(sealed=True))
         # Re-checking with the stranger's reference must not lend it the author's name.
         adopted = {"reference": accusation.reference, "rechecks": accusation.cid, "name": "other"}
-        await published_audit(author, genuine(), **adopted)
+        await published_audit(author, genuine(), **adopted, adopted=True)
         await chain.spam(300, subject=SUBJECT, verdict=Verdict.DIFF)
         checked = await reader(*check)
 
