@@ -53,7 +53,7 @@ class Plan(Record):
     rechecks: CidText | None = None
     """The audit that this one answers."""
     adopted: Literal[True] | None = None
-    """Set when the reference is that audit's, and this auditor does not vouch for it."""
+    """Set when the reference was taken from another's audit, and this auditor does not vouch."""
 
     @model_validator(mode="after")
     def _number_in_series(self) -> Self:

@@ -82,7 +82,7 @@ EXPLANATIONS: dict[Failure, str] = {
     "interrupted": "the run was interrupted",
     "unreachable": "the endpoint could not be reached",
     "timeout": "the endpoint timed out before its reply was complete",
-    "oversized": f"the reply was larger than {MAX_REPLY_BYTES >> 20} MiB, or than the evidence has room for",
+    "oversized": f"the reply was larger than {MAX_REPLY_BYTES >> 20} MiB, or the evidence is full",
     "redirect": "the endpoint answered with a redirect, which is not followed with your key",
     "credential": "the reply held one of your credentials, so it was discarded",
 }

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from kbf.asking.exchange import Outcome
+from kbf.audit.evidence import AuditEvidence
 from kbf.audit.run import audit_endpoint
 from kbf.errors import InputError
 from kbf.evidence.finding import AntseedFolder, verified_audit
@@ -31,7 +32,7 @@ from node.publishing.staging import revealed_probes, sealed_warning
 async def audit(options: AuditOptions, source: str | None, published: str | None) -> Report:
     if (source is None) == (published is None):
         raise InputError("give one of --reference and --audit")
-    home = Home()
+    home, adopted = Home(), False
     async with home.fetcher(options.ipfs_gateway) as fetcher:
         if source is not None:
             reference = await read_reference_source(home, fetcher, source, options.trust_imported)
@@ -41,9 +42,12 @@ async def audit(options: AuditOptions, source: str | None, published: str | None
             from kbf.peers.antseed_publication import resolve_publication
 
             reference = await resolve_publication(found.read, trust_imported=options.trust_imported)
+            adopted = True
         else:
-            reference = await reference_behind(home, fetcher, verified_audit(found), found, None)
-    return await _run(home, options, reference)
+            original = verified_audit(found)
+            reference = await reference_behind(home, fetcher, original, found, None)
+            adopted = _adopts(home, original)
+    return await _run(home, options, reference, adopted=adopted)
 
 
 async def check(
@@ -73,9 +77,7 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
             reference = await reference_behind(home, fetcher, original, found, None)
     if model_key(reference.header.model) != model_key(original.reference.header.model):
         raise InputError(f"that audit is of {original.reference.header.model}; --reference is not")
-    adopted = not reference_source and original.auditor not in home.trusted()
-    if adopted:
-        note(f"You do not trust {original.auditor}, whose reference this is; it could be invented.")
+    adopted = not reference_source and _adopts(home, original)
 
     given, target = options.endpoint, original.target
     place = target.endpoint.partition("@")[0]
@@ -95,6 +97,14 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
     else:
         relation = f"{bearing(original.verdict, report.data['verdict'])} {cid} ({original.verdict})"
     return replace(report, lines=[*report.lines, f"This audit {relation}."])
+
+
+def _adopts(home: Home, original: AuditEvidence) -> bool:
+    """Whether its reference comes with no trusted word behind it, so must not gain ours."""
+    if original.auditor in home.trusted():
+        return bool(original.plan.adopted)
+    note(f"You do not trust {original.auditor}, whose reference this is; it could be invented.")
+    return True
 
 
 async def _run(

@@ -43,13 +43,13 @@ async def keep_evidence(
     """Publishing that cannot finish now is reported and waits; it never hides the result."""
     saved = _save(home, options, data, cid)
     kept = Report({"cid": cid, "file": str(saved)}, [f"Evidence   {saved}"])
+    if reference and not reference.header.sealed:
+        # A later `kbf publish` will need it, and nothing in this folder is served.
+        with _at_worst_a_warning("the reference was not saved beside the evidence"):
+            cached = home.folder("references") / f"{reference.cid}.json"
+            if not cached.exists():
+                write_file(cached, reference.data, replace=True)
     if not options.publish:
-        if reference and not reference.header.sealed:
-            # `kbf publish` will need it, and nothing in this folder is served.
-            with _at_worst_a_warning("the reference was not saved beside the evidence"):
-                cached = home.folder("references") / f"{reference.cid}.json"
-                if not cached.exists():
-                    write_file(cached, reference.data, replace=True)
         return kept
     from node.jobs.publishing import deliver
 

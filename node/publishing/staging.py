@@ -8,7 +8,7 @@ from kbf.audit.evidence import AuditEvidence
 from kbf.audit.series import opened_commitment
 from kbf.errors import InputError
 from kbf.evidence.verify import verify_evidence
-from kbf.reference.document import Reference
+from kbf.reference.document import Reference, SignedHeader
 from node.home import Home
 from node.store.database import transaction
 from node.store.files import Worth
@@ -68,7 +68,12 @@ def retractions(home: Home) -> Notes[float]:
 
 def revealed_probes(home: Home, reference: Reference) -> set[int]:
     query = "SELECT probe FROM revealed_probes WHERE reference_id = ?"
-    return {probe for (probe,) in home.database.execute(query, (reference.id,))}
+    return {probe for (probe,) in home.database.execute(query, (_probes_id(reference.signed),))}
+
+
+def _probes_id(reference: SignedHeader) -> str:
+    """Calibrating gives a new id to the same probes, in the same order."""
+    return reference.header.origin.source_id or reference.reference_id
 
 
 def sealed_warning(home: Home, reference: Reference) -> str | None:
@@ -87,7 +92,7 @@ def _note_audit(home: Home, evidence: AuditEvidence, reference: Reference | None
     if evidence.reference.header.sealed:
         home.database.executemany(
             "INSERT OR IGNORE INTO revealed_probes VALUES (?, ?)",
-            [(evidence.reference.reference_id, each.index) for each in evidence.probes],
+            [(_probes_id(evidence.reference), each.index) for each in evidence.probes],
         )
     elif reference:
         if reference.cid != evidence.reference_cid:

@@ -246,3 +246,14 @@ def test_a_missing_key_is_pointed_out_unless_the_endpoint_is_local(audit):
     remote = audit("--dry-run", url="https://relay.invalid/v1", VERIFY_API_KEY="")
     assert "VERIFY_API_KEY is not set" in remote.err
     assert audit("--dry-run", VERIFY_API_KEY="").err == ""
+
+
+def test_calibrating_a_sealed_reference_makes_no_probe_secret_again(audit, relay, reference):
+    reference.write_bytes(usual_reference(sealed=True).data)
+    published = json.loads(
+        Path(audit("--publish", "--label", "a", "--json").json["file"]).read_text()
+    )
+    again = ("--base-url", relay.url, "--out", reference, "--force")
+    assert kbf("reference", "calibrate", reference, *again, VERIFY_API_KEY=KEY).code == 0
+    later = json.loads(Path(audit("--json").json["file"]).read_text())
+    assert later["plan"]["revealed"] == [each["index"] for each in published["probes"]]
