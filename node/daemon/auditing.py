@@ -1,7 +1,6 @@
 """One endpoint's audits: those on its schedule, those that a DIFF or drift calls for, re-checks."""
 
 import asyncio
-import random
 import sqlite3
 import time
 from collections import ChainMap
@@ -18,7 +17,7 @@ from kbf.reference.document import Reference
 from kbf.rules.drift import DEEPER_AUDIT
 from node.daemon.health import HealthWatch
 from node.daemon.loops import Loops
-from node.daemon.quantities import HOUR, MINUTE, NEVER
+from node.daemon.quantities import HOUR, NEVER
 from node.daemon.rechecks import Rechecks
 from node.daemon.references import Keeper
 from node.daemon.roster import Assignment
@@ -119,8 +118,7 @@ class Auditor:
         if schedule.reference_id != reference.id:
             schedule = schedule.with_reference(reference.id)
         if schedule.interval != interval:
-            first = random.uniform(0, min(interval / 4, MINUTE))
-            wait = random_wait(interval) if schedule.interval else first
+            wait = random_wait(interval) if schedule.interval else 0
             schedule = replace(schedule, interval=interval, due=time.time() + wait)
         if schedule != self._schedule:
             self._save(schedule)

@@ -58,14 +58,11 @@ def make_due(home):
 
 async def run_one_round(home, count):
     """For targets whose interval is so long that no second round comes."""
-    async with running_node(home):
-        await until(lambda: rows(home, SCHEDULED))
     make_due(home)
     async with running_node(home):
         await until(lambda: len(audits(home)) >= count)
 
 
-SCHEDULED = "SELECT 1 FROM notes WHERE topic = 'schedules' AND key LIKE 'relay%'"
 RARELY = "3000d"
 
 
