@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from kbf.records import timestamp
@@ -55,6 +55,8 @@ class Standing:
         }
 
 
+# Routers poll for the same few thousand times, whose spelling is a third of the answer's cost.
+@lru_cache(maxsize=8192)
 def moment(seconds: float) -> str:
     # Half a millisecond keeps a time that was read from evidence from being rounded down.
     return timestamp(datetime.fromtimestamp(min(seconds + 0.0005, _LAST_SECOND), UTC))

@@ -5,8 +5,9 @@
 The index holds made-up summaries by three trusted auditors and 200 strangers, one in ten a
 re-check, a health report for each target and one pending record for every ten audits. Each
 audit's page is of real evidence from the simulator that was never shown before. The writer verifies
-and indexes real audits on the server's own event loop, without a pause. The client is another
-process, and connects anew each time. CPU time is the server's during the call, writer included.
+and indexes real audits on the server's own event loop, giving way as the examiner does. The client
+is another process, and connects anew each time. CPU time is the server's during the call, writer
+included.
 """
 
 import asyncio
@@ -40,6 +41,7 @@ from kbf.simulator.provider import SimulatedProvider
 from node.daemon.status import Condition, conditions, heartbeat
 from node.home import Home
 from node.ledger.entries import entry_for
+from node.ledger.examiner import give_way
 from node.store.database import transaction
 from node.store.files import Worth
 from node.store.records import Records
@@ -199,7 +201,7 @@ async def measure(home: Home, client: Executor, targets: int, audits: int) -> No
             verified(sample)
             note(home, next(summaries))
             written += 1
-            await asyncio.sleep(0)
+            await give_way()
 
     async with serving(home, "127.0.0.1", 0) as url:
         cold = [await timed(client, url, partial(after_a_write, path)) for path in PATHS]

@@ -15,6 +15,7 @@ from kbf.errors import BudgetError
 from node.daemon.quantities import HOUR
 from node.daemon.roster import Assignment, Roster, open_endpoint
 from node.home import Home
+from node.store.database import unflushed
 
 Purse = Literal["audits", "health", "rechecks", "strangers", "builds"]
 
@@ -121,7 +122,7 @@ class Budget:
         self._tokens[purse][who.identity] += tokens
         self._requests[who.host] += requests
         # A disk that fills now must not cost the run; no other starts until it has room.
-        with suppress(sqlite3.Error):
+        with suppress(sqlite3.Error), unflushed(self._home.database):
             self._home.database.execute(
                 "INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
                 " SET tokens = tokens + excluded.tokens, requests = requests + excluded.requests",

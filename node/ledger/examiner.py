@@ -1,9 +1,7 @@
 """Fetching a record's evidence and deciding whether it is verified, invalid or still pending."""
 
 import asyncio
-import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 
 from chain.errors import ChainError
@@ -17,7 +15,7 @@ from kbf.ipfs.fetch import Fetcher
 from node.home import Home
 from node.ledger.checks import Commitments, check_record
 from node.ledger.entries import cid_text
-from node.store.database import transaction
+from node.store.database import transaction, unflushed
 from node.store.files import Worth
 from node.store.records import Records, Status
 from node.store.reports import Summary
@@ -28,6 +26,8 @@ STRANGER_BYTES = 8 * 1024 * 1024
 STRANGER_SECONDS = 10
 CLOCK_SLACK_SECONDS = 600
 _BRIEF_BYTES = 128 * 1024
+# From accepting a connection to writing its reply, with some to spare.
+_TURNS_FOR_A_REQUEST = 12
 
 
 class Examiner:
@@ -60,7 +60,8 @@ class Examiner:
         except (UnavailableError, ChainError) as error:
             self.records.set_status(cid, record.auditor, "pending", str(error))
             return "pending"
-        with _unflushed(database), transaction(database):
+        # Waiting for the disk would double the time, and what a power cut undoes is fetched again.
+        with unflushed(database), transaction(database):
             # While we fetched, it may have been retracted, or moved or undone by a reorg.
             current = self.records.get(cid, record.auditor)
             if not current or (current.block, current.entry) != (record.block, record.entry):
@@ -96,12 +97,11 @@ class Examiner:
 
     async def _verified(self, data: bytes, record: Record) -> Summary:
         cid = cid_text(record.entry.cid)
-        # One to each turn of the event loop, so that a node answers requests while it catches up.
         async with self._turn:
             if len(data) > _BRIEF_BYTES:
                 verification = await asyncio.to_thread(verify_evidence, data, cid=cid)
             else:
-                await asyncio.sleep(0)
+                await give_way()
                 verification = verify_evidence(data, cid=cid)
         evidence = verification.verified()
         check_record(cid, evidence, record).raise_if_failed()
@@ -118,11 +118,10 @@ class Examiner:
         return replace(summary, ran_at=ran_at, committed=committed)
 
 
-@contextmanager
-def _unflushed(database: sqlite3.Connection) -> Iterator[None]:
-    """Waiting for the disk would double the time, and what a power cut undoes is fetched again."""
-    database.execute("PRAGMA synchronous = NORMAL")
-    try:
-        yield
-    finally:
-        database.execute("PRAGMA synchronous = FULL")
+async def give_way() -> None:
+    """Let requests that have arrived be answered before the next piece of long work.
+
+    Each needs several turns of the event loop, and would else wait for a piece at every one.
+    """
+    for _ in range(_TURNS_FOR_A_REQUEST):
+        await asyncio.sleep(0)

@@ -48,5 +48,15 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def unflushed(database: sqlite3.Connection) -> Iterator[None]:
+    """Writes that do not wait for the disk. They outlive a kill, but a power cut may undo them."""
+    database.execute("PRAGMA synchronous = NORMAL")
+    try:
+        yield
+    finally:
+        database.execute("PRAGMA synchronous = FULL")
+
+
 def _version(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])

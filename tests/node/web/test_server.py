@@ -1,11 +1,14 @@
+import socket
 import sqlite3
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbf.errors import InputError
 from node.daemon.status import Condition, conditions, heartbeat
+from node.ledger.examiner import give_way
 from node.publishing.staging import stage
 from node.web.server import serving
 from tests.node.web.world import (
@@ -117,3 +120,13 @@ async def test_the_banner_is_on_every_page(home, client):
     home.environment["KBF_BANNER"] = "All <simulated>"
     for path in (*PAGES, "/absent"):
         assert "All &lt;simulated&gt;" in (await client.get(path)).text
+
+
+async def test_a_request_is_answered_between_two_pieces_of_long_work(url):
+    address = urlsplit(url)
+    with socket.create_connection((address.hostname, address.port)) as visitor:
+        visitor.sendall(b"GET /v1/standings HTTP/1.1\r\nHost: node\r\n\r\n")
+        await give_way()
+        visitor.settimeout(5)
+        # This blocks the event loop, so only a reply that is already written can arrive.
+        assert visitor.recv(100).startswith(b"HTTP/1.1 200")
