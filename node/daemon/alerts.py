@@ -62,8 +62,12 @@ class Alerts:
         with transaction(self._home.database):
             self._notes[key] = told
             if self._home.settings.webhook:
-                insert = "INSERT INTO alerts (body) VALUES (?)"
-                self._home.database.execute(insert, (json.dumps(body),))
+                # By the clock, or a restored backup would give old ids to new changes.
+                self._home.database.execute(
+                    "INSERT INTO alerts SELECT max(?, coalesce(max(seq), 0) + 1), ?"
+                    " FROM sqlite_sequence WHERE name = 'alerts'",
+                    (time.time_ns() // 10**6, json.dumps(body)),
+                )
         self._told[key] = told
         self._loops.log(f"{told['endpoint']} is now {told['standing']}; it was {previous}")
         self._loops.wake("webhook")

@@ -4,10 +4,12 @@ import asyncio
 import json
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from kbf.canonical import MAX_DOCUMENT_BYTES
-from kbf.errors import InputError, InvalidDataError, UnavailableError
+from kbf.errors import InputError, InvalidDataError, KbfError, UnavailableError
+from kbf.ipfs.blocks import read_stored_file
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.fetch import Fetcher
 from kbf.reference.loading import read_reference
@@ -15,6 +17,7 @@ from node.daemon.loops import Loops, backoff
 from node.daemon.quantities import DAY
 from node.daemon.rechecks import Rechecks
 from node.ledger.examiner import Examiner
+from node.publishing.staging import stage
 from node.store.database import transaction
 from node.store.files import Worth
 from node.store.notes import Notes
@@ -84,12 +87,21 @@ class Keeping:
         return 0 if due else self._loops.poll
 
     def _weigh(self, summary: Summary) -> None:
+        if summary.auditor == self._home.address and not summary.retracted:
+            self._reclaim(summary.cid)
         if self._rechecks.consider(summary):
             self._loops.wake(f"targets: {summary.endpoint}")
         cid, worth = summary.reference_cid, self._examiner.worth(summary.auditor)
         if cid and worth > Worth.STRANGER and not self._home.files.renew(cid, worth):
             self._linked[cid] = _Linked(summary.auditor, summary.reference_id)
             self._loops.wake("linked references")
+
+    def _reclaim(self, cid: str) -> None:
+        """Our own audit from after a restored backup: pin it again, and know what it revealed."""
+        home = self._home
+        if not home.database.execute("SELECT 1 FROM outbox WHERE cid = ?", (cid,)).fetchall():
+            with suppress(KbfError):
+                stage(home, read_stored_file(home.files, Cid.parse(cid)))
 
     async def _fetch(self, fetcher: Fetcher, cid: str, linked: _Linked) -> None:
         try:
