@@ -10,26 +10,33 @@ from pathlib import Path
 
 from chain.deploy import deploy
 from chain.embedded import embedded_chain
+from kbf.audit.run import audit_endpoint
 from kbf.errors import KbfError
-from kbf.simulator.models import SimulatedModel
+from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.provider import SimulatedProvider
 from kbf.simulator.server import serve
 from node.daemon.running import running_node
 from node.daemon.status import node_status
+from node.demo import world
+from node.demo.world import FIRST_RELAYS, LATER_RELAYS, MODEL, OFFICIAL, SUBSTITUTE, SWITCHING
 from node.home import Home, required
+from node.jobs.sources import read_reference_source
+from node.publishing.staging import stage
 from node.store.reports import Summary
 
-MODEL, SUBSTITUTE = "simulated/large", "simulated/small"
-OFFICIAL, HONEST, SUBSTITUTING = "simulated-maker", "simulated-honest", "simulated-substituting"
 BANNER = "Demo: every model and endpoint here is simulated."
-NODES = ("alpha", "beta", "gamma")
+NODES = FIRST, *OTHERS = ("alpha", "beta", "gamma")
 _PATIENCE_SECONDS = 120
+_EARLIER_AUDITS = 7
+_HURRIED = 'poll_every = "0.25s"\nevery = "daily"\nhealth_every = "never"'
+_CALM = 'poll_every = "5s"\nevery = "10m"\nhealth_every = "10m"'
 
 
 @dataclass
 class Network:
     rpc_url: str
     registry: str
+    providers: dict[str, SimulatedProvider]
     endpoints: dict[str, str]
     """Each base URL, by its label."""
     homes: dict[str, Home]
@@ -46,132 +53,131 @@ class Network:
         )
         return [Summary(*row) for row in rows]
 
+    def relays(self, seen_by: str, author: str) -> set[str]:
+        return {each.endpoint for each in self.audits(seen_by, author) if not each.official}
+
+    @property
+    def reference(self) -> str:
+        return f"ipfs://{self.audits(FIRST, FIRST)[0].reference_cid}"
+
 
 @asynccontextmanager
-async def running_network(folder: Path, tell: Callable[[str], None]) -> AsyncIterator[Network]:
-    """Yields once every node has verified the others' audits. The nodes go on working."""
-    async with AsyncExitStack() as stack:
-        network = await _start_services(stack, folder)
-        tell(f"Started an embedded chain, with the registry at {network.registry}.")
-        first, *others = NODES
-
-        async def start(name: str, targets: str) -> None:
-            home = network.homes[name]
-            home.settings_file.write_text(_settings(network, name) + targets, encoding="utf-8")
-            node = await stack.enter_async_context(running_node(home, log=lambda _: None))
-            network.urls[name] = node.url
-
-        (network.homes[first].path / "candidates.csv").write_text(_candidates(), encoding="utf-8")
-        await start(first, _building_targets(network))
-        await _until(network, lambda: len(_relays(network.audits(first, first))) == 2)
-        audits = network.audits(first, first)
-        tell(f"{first} built a reference on {OFFICIAL}, audited two relays and published.")
-
-        for name in others:
-            await start(name, _rechecking_targets(network, str(audits[0].reference_cid)))
-        pairs = [(reader, author) for reader in NODES for author in NODES]
-        await _until(network, lambda: all(len(_relays(network.audits(*p))) == 2 for p in pairs))
-        tell(
-            f"{' and '.join(others)} found the records on the chain, fetched the evidence past a"
-            " dead gateway, verified it and re-checked it."
-        )
-        yield network
-
-
-async def _start_services(stack: AsyncExitStack, folder: Path) -> Network:
+async def running_services(folder: Path) -> AsyncIterator[Network]:
+    """The chain with its registry, the endpoints, and a funded home for each node."""
     environment = {"KBF_BANNER": BANNER}
     keyed = {name: Home({"KBF_HOME": str(folder / name)}) for name in (*NODES, "visitor")}
     funded = [home.signer.address for home in keyed.values()]
-    rpc_url = environment["KBF_RPC_URL"] = await stack.enter_async_context(embedded_chain(funded))
-    homes = {name: Home({**home.environment, **environment}) for name, home in keyed.items()}
-    visitor = homes.pop("visitor")
-    async with visitor.registry() as registry:
-        deployment = await deploy(visitor.writer(required(registry)).wallet)
-
-    offers = {
-        OFFICIAL: {MODEL: MODEL, SUBSTITUTE: SUBSTITUTE},
-        HONEST: {MODEL: MODEL},
-        SUBSTITUTING: {MODEL: SUBSTITUTE},
-    }
-    endpoints = {}
-    for seed, (label, offer) in enumerate(offers.items()):
-        models = {sold: SimulatedModel(served, seed=seed) for sold, served in offer.items()}
-        endpoints[label] = await stack.enter_async_context(serve(SimulatedProvider(models)))
-
-    # A port that is held and never listened on.
-    dead = stack.enter_context(socket.socket())
-    dead.bind(("127.0.0.1", 0))
-    dead_gateway = f"http://127.0.0.1:{dead.getsockname()[1]}"
-    return Network(rpc_url, deployment.address, endpoints, homes, visitor, dead_gateway)
+    async with AsyncExitStack() as stack:
+        rpc = environment["KBF_RPC_URL"] = await stack.enter_async_context(embedded_chain(funded))
+        homes = {name: Home({**home.environment, **environment}) for name, home in keyed.items()}
+        visitor = homes.pop("visitor")
+        async with visitor.registry() as registry:
+            deployment = await deploy(visitor.writer(required(registry)).wallet)
+        providers = world.providers()
+        endpoints = {
+            label: await stack.enter_async_context(serve(provider))
+            for label, provider in providers.items()
+        }
+        # A port that is held and never listened on.
+        dead = stack.enter_context(socket.socket())
+        dead.bind(("127.0.0.1", 0))
+        dead_gateway = f"http://127.0.0.1:{dead.getsockname()[1]}"
+        yield Network(rpc, deployment.address, providers, endpoints, homes, visitor, dead_gateway)
 
 
-def _settings(network: Network, name: str) -> str:
-    address = f"127.0.0.1:{_free_port()}"
-    first, *others = NODES
-    # The first node announces no gateway, so the others must go down their list to reach it.
-    reach = (
-        "gateways = []"
-        if name == first
-        else f'public_url = "http://{address}"\n'
-        f'gateways = ["{network.dead_gateway}", "{network.urls[first]}"]'
+async def first_round(network: Network, tell: Callable[[str], None]) -> None:
+    """Runs the nodes until each has verified the others' audits of two relays."""
+    (network.homes[FIRST].path / "candidates.csv").write_text(world.candidates(), encoding="utf-8")
+    async with AsyncExitStack() as nodes:
+        await _start(nodes, network, FIRST, _HURRIED, FIRST_RELAYS)
+        await _until(network, lambda: len(network.relays(FIRST, FIRST)) == len(FIRST_RELAYS))
+        tell(f"{FIRST} built a reference on {OFFICIAL}, audited two relays and published.")
+        for name in OTHERS:
+            await _start(nodes, network, name, _HURRIED, FIRST_RELAYS)
+        pairs = list(product(NODES, NODES))
+        await _until(
+            network, lambda: all(len(network.relays(*pair)) == len(FIRST_RELAYS) for pair in pairs)
+        )
+    tell(
+        f"{' and '.join(OTHERS)} found the records on the chain, fetched the evidence past a"
+        " dead gateway, verified it and re-checked it."
     )
-    return f"""
-        listen = "{address}"
-        {reach}
+
+
+@asynccontextmanager
+async def staying_up(network: Network) -> AsyncIterator[None]:
+    """The nodes again, at a calm pace and with more relays, one of which has just switched."""
+    await _make_history(network)
+    network.providers[SWITCHING].models[MODEL] = world.model(SUBSTITUTE)
+    for label, (_, latency) in LATER_RELAYS.items():
+        network.providers[label].latency = latency
+    async with AsyncExitStack() as nodes:
+        await _start(nodes, network, FIRST, _CALM, (*FIRST_RELAYS, *LATER_RELAYS))
+        for name in OTHERS:
+            await _start(nodes, network, name, _CALM, (*FIRST_RELAYS, SWITCHING))
+        yield
+
+
+async def _make_history(network: Network) -> None:
+    """Uncommitted audits, whose records wait in the outbox until the node starts."""
+    home = network.homes[FIRST]
+    async with home.fetcher() as fetcher:
+        reference = await read_reference_source(home, fetcher, network.reference)
+    for _, label in product(range(_EARLIER_AUDITS), LATER_RELAYS):
+        endpoint = InProcessEndpoint(network.providers[label], name=label)
+        result = await audit_endpoint(
+            endpoint=endpoint, reference=reference, memory=home.switches, signer=home.signer
+        )
+        stage(home, result.data, reference)
+
+
+async def _start(
+    nodes: AsyncExitStack, network: Network, name: str, pace: str, relays: tuple[str, ...]
+) -> None:
+    url = network.urls.get(name) or f"http://127.0.0.1:{_free_port()}"
+    home = Home(network.homes[name].environment)
+    settings = f"""
+        listen = "{url}"
         allow_private_peers = true
-        trust = {[network.homes[each].address for each in (first, *others)]}
-        poll_every = "0.3s"
+        trust = {[each.address for each in network.homes.values()]}
         recheck_share = 1
+        {pace}
+        {_builder(network) if name == FIRST else _checker(network, url)}
     """
+    for label in relays:
+        settings += (
+            f'''
+            [[target]]
+            base_url = "{network.endpoints[label]}"
+            label = "{label}"
+        '''
+            + 'every = "never"\nhealth_every = "never"' * (name != FIRST)
+        )
+    home.settings_file.write_text(settings, encoding="utf-8")
+    network.homes[name] = home
+    network.urls[name] = (await nodes.enter_async_context(running_node(home, lambda _: None))).url
 
 
-def _candidates() -> str:
-    """Made-up questions, to which each simulated model has its own made-up answers."""
-    wordings = {
-        "mountains": "The height of Mount {} in metres is ___",
-        "rivers": "The length of the River {} in kilometres is ___",
-        "towns": "The number of houses in {} is ___",
-        "bridges": "The span of {} Bridge in metres is ___",
-    }
-    parts = product(
-        ("Al", "Bre", "Cor", "Dun", "Esk"), ("a", "en", "is"), ("by", "fell", "mere", "wick")
-    )
-    places = ["".join(each) for each in parts]
-    rows = [
-        f"{domain},{words.format(name)}" for domain, words in wordings.items() for name in places
-    ]
-    return "\n".join(["domain,question", *rows])
-
-
-def _building_targets(network: Network) -> str:
-    official = f"""
+def _builder(network: Network) -> str:
+    """It announces no gateway, so the others must go down their list to reach it."""
+    return f"""
+        gateways = []
         [models."{MODEL}".official]
         base_url = "{network.endpoints[OFFICIAL]}"
         label = "{OFFICIAL}"
         contrasts = ["{SUBSTITUTE}"]
         candidates = "candidates.csv"
     """
-    return official + _targets(network, every="30s")
 
 
-def _rechecking_targets(network: Network, reference_cid: str) -> str:
-    return f'[models]\n"{MODEL}" = "ipfs://{reference_cid}"\n' + _targets(network, every="never")
-
-
-def _targets(network: Network, every: str) -> str:
-    return "".join(
-        f"""
-        [[target]]
-        base_url = "{network.endpoints[label]}"
-        label = "{label}"
-        every = "{every}"
-        """
-        for label in (HONEST, SUBSTITUTING)
-    )
-
-
-def _relays(audits: list[Summary]) -> set[str]:
-    return {audit.endpoint for audit in audits if not audit.official}
+def _checker(network: Network, url: str) -> str:
+    """It pays for re-checks alone."""
+    return f"""
+        public_url = "{url}"
+        gateways = ["{network.dead_gateway}", "{network.urls[FIRST]}"]
+        daily_tokens.audits = 0
+        models."{MODEL}" = "{network.reference}"
+    """
 
 
 def _free_port() -> int:

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 
 from node.cli.progress import stop_on_signal
 from node.cli.report import Report, note, table
-from node.demo.network import BANNER, HONEST, MODEL, NODES, SUBSTITUTING, Network, running_network
+from node.demo.network import BANNER, NODES, Network, first_round, running_services, staying_up
+from node.demo.world import HONEST, MODEL, SUBSTITUTING, SWITCHING
 from node.standings import standings
 
 
@@ -16,15 +17,19 @@ async def demo(once: bool, as_json: bool) -> None:
     os.environ["no_proxy"] = "127.0.0.1"
     note(BANNER)
     with TemporaryDirectory(prefix="kbf-demo-") as folder:
-        async with running_network(Path(folder), note) as network:
+        async with running_services(Path(folder)) as network:
+            note(f"Started an embedded chain, with the registry at {network.registry}.")
+            await first_round(network, note)
+            found = _findings(network)
             if once:
-                _findings(network).show(as_json)
+                found.show(as_json)
                 return
             with stop_on_signal() as stop:
-                found, invitation = _findings(network), _invitation(network)
-                data = {**found.data, **invitation.data}
-                Report(data, [*found.lines, *invitation.lines]).show(as_json)
-                await stop.wait()
+                async with staying_up(network):
+                    invitation = _invitation(network)
+                    data = {**found.data, **invitation.data}
+                    Report(data, [*found.lines, *invitation.lines]).show(as_json)
+                    await stop.wait()
 
 
 def _findings(network: Network) -> Report:
@@ -83,6 +88,7 @@ def _invitation(network: Network) -> Report:
     lines = [
         "",
         f"Dashboard  {network.urls[first]}",
+        f"It has three more relays. {SWITCHING} was honest until now, and will be caught.",
         "",
         "Try these in another terminal:",
         *(f"  {line}" for line in (f"export {exports}", *commands)),

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import httpx
 
+from node.demo.world import MODEL
+from tests.node.daemon.support import until
 from tests.support.command import KBF, kbf
 
 
@@ -26,13 +28,19 @@ def test_the_demo_reaches_both_standings_and_touches_nothing_of_the_users():
     assert not list(Path(os.environ["KBF_HOME"]).iterdir())
 
 
-def test_the_commands_that_the_demo_offers_work():
+def verdicts(url):
+    return {each["verdict"] for each in httpx.get(url).json()["audits"]}
+
+
+async def test_the_commands_that_the_demo_offers_work():
     with subprocess.Popen([*KBF, "demo", "--json"], stdout=subprocess.PIPE) as demo:
         try:
             offer = json.loads(demo.stdout.readline())
             typed = [shlex.split(line.partition("kbf ")[2]) for line in offer["commands"]]
             codes = [kbf(*words, **offer["environment"]).code for words in typed]
             page = httpx.get(offer["nodes"]["alpha"]).text
+            switching = f"{offer['nodes']['gamma']}/v1/audits?endpoint=simulated-switching {MODEL}"
+            await until(lambda: verdicts(switching) == {"SAME", "DIFF"})
         finally:
             demo.send_signal(signal.SIGINT)
 
