@@ -40,7 +40,9 @@ _OVERRIDES = {
 }
 
 
-def _address(text: str) -> str:
+def _address(text: object) -> str:
+    if not isinstance(text, str):
+        raise ValueError("put the address in quotes")
     try:
         return checksum_address(text.strip())
     except InputError as error:
@@ -78,7 +80,13 @@ def _trimmed(value: object) -> object:
     return value.strip() if isinstance(value, str) else value
 
 
-Address = Annotated[str, AfterValidator(_address)]
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return re.findall(r"[^,;\s]+", value)
+    return value if isinstance(value, list) else [value]
+
+
+Address = Annotated[str, BeforeValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
 ModelId = Annotated[Name, BeforeValidator(_trimmed)]
@@ -86,7 +94,7 @@ Seconds = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(parse_dura
 """Infinite for "never"."""
 Megabytes = Annotated[float, Field(ge=0), BeforeValidator(parse_megabytes)]
 Amount = Annotated[int, Field(ge=0), BeforeValidator(parse_count)]
-_ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_ONE_OR_MANY = BeforeValidator(_listed)
 
 
 class Section(BaseModel):
@@ -109,7 +117,7 @@ class AntseedContract(Section):
 class Access(Section):
     base_url: str
     label: str | None = None
-    protocol: Annotated[WireFormat, BeforeValidator(lambda value: str(value).lower())] = "openai"
+    protocol: Annotated[WireFormat, BeforeValidator(lambda v: str(v).strip().lower())] = "openai"
     api_key_env: Variable | None = None
     provider: ModelId | None = None
     headers: dict[str, str] = {}
@@ -168,7 +176,7 @@ class Settings(Section):
     """Other nodes' URLs, tried before the gateways."""
     allow_private_peers: bool = False
     kubo_api: str | None = None
-    pinning: list[PinningService] = []
+    pinning: Annotated[list[PinningService], _ONE_OR_MANY] = []
     disk_quota_mb: Megabytes = 2048
     """For others' evidence; the node's own is outside it."""
     stranger_quota_mb: Megabytes = 256
@@ -192,16 +200,11 @@ class Settings(Section):
 
 
 def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
-    written: dict[str, Any] = {}
-    if path.exists():
-        try:
-            written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"{path} is not valid UTF-8 TOML: {error}") from None
+    written = _read_toml(path) if path.exists() else {}
     variables = {key: name for name, key in _OVERRIDES.items() if environment.get(name)}
     written |= {key: environment[name].strip() for key, name in variables.items()}
     if (listed := environment.get("KBF_IPFS_GATEWAYS")) is not None:
-        written["gateways"] = [url for url in re.split(r"[,;\s]+", listed) if url]
+        written["gateways"] = listed
         variables["gateways"] = "KBF_IPFS_GATEWAYS"
     try:
         return Settings.model_validate(written)
@@ -211,10 +214,28 @@ def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
         place, message = problem["loc"], problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = _unknown_key(str(place[-1]), nested=len(place) > 1)
+            if place[0] == "models" and len(place) == 3:
+                message += "; a model's name that holds a dot goes in quotes"
         elif problem["type"] == "model_type":
             message = "must be a table of keys"
         named = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p[:80]}" for p in place)
         raise InputError(f"{variables.get(str(place[0]), path)}: {named[1:]}: {message}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1] if number else ""
+        # Only the key is repeated, since the value may be a secret.
+        if key := re.match(r"\s*([\w.-]{1,80})\s*=", line):
+            advice = 'give each key once, and text in straight quotes, such as "6h"'
+            raise InputError(f"{path}: {key[1]}: {error}; {advice}") from None
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except (UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}") from None
 
 
 def _unknown_key(key: str, nested: bool) -> str:

@@ -32,7 +32,7 @@ def parse_duration(value: object) -> float:
         return NEVER
     text = _PHRASES.get(text, f"1{text}" if text in _SECONDS else text)
     part = rf"{_NUMBER} *([a-z]+)"
-    parts = re.findall(part, text) if re.fullmatch(rf"(?:{part} *){{1,4}}", text) else []
+    parts = re.findall(part, text) if re.fullmatch(rf"(?:{part}[, ]*){{1,4}}", text) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError('give a time with its unit, such as "30m", "6h" or "2 days", or "never"')
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
@@ -64,6 +64,8 @@ def parse_count(value: object) -> object:
 def parse_share(value: object) -> object:
     if isinstance(value, str) and (found := re.fullmatch(rf"{_NUMBER} *%", value.strip())):
         return float(found[1]) / 100
+    if isinstance(value, int | float) and value > 1:
+        raise ValueError('give a share, such as "10%" or 0.1')
     return value
 
 

@@ -62,12 +62,12 @@ def open_endpoint(access: Access, environment: Mapping[str, str]) -> HttpEndpoin
 
 
 async def read_roster(home: Home, *, need_keys: bool = True) -> Roster:
-    reader = _Reader(home, need_keys)
+    reader, settings = _Reader(home, need_keys), home.settings
     with reader.blaming("kubo_api"):
-        if home.settings.kubo_api:
-            Kubo(home.settings.kubo_api)
+        if settings.kubo_api:
+            Kubo(settings.kubo_api)
     with reader.blaming("pinning"):
-        for service in home.settings.pinning:
+        for service in settings.pinning:
             PinningService(service.url, "")
             if need_keys and service.token_env and not home.environment.get(service.token_env):
                 raise InputError("the variable that token_env names is not set")

@@ -74,7 +74,10 @@ async def test_the_template_works_with_every_comment_sign_removed(tmp_path):
     [
         ('every = "6 Hours"', 21600),
         ('every = "1h 30min"', 5400),
+        ('every = "1 hour, 30 min"', 5400),
         ('every = "daily"', 86400),
+        ('peers = "a.test, b.test"', ["https://a.test", "https://b.test"]),
+        ('gateways = ""', []),
         ('every = "Never"', NEVER),
         ('disk_quota_mb = "1.5 GiB"', 1536),
         ('disk_quota_mb = "1,000mb"', 1000),
@@ -96,6 +99,12 @@ def test_values_as_people_type_them(tmp_path, line, value):
     ("text", "words"),
     [
         ("every = 6", "every: give a time with its unit"),
+        ("every = 6h\n", "every: Expected newline"),
+        ("webhook = \u201chttps://a.test/secret\u201d\n", "webhook: Invalid value"),
+        (f"trust = [{ADDRESS}]", "trust[1]: put the address in quotes"),
+        ("recheck_share = 10", "recheck_share: give a share"),
+        ('[models]\nllama-3.3-70b = "x"', "holds a dot goes in quotes"),
+        ('[pinning]\nurl = "pins.test"\ntoken_env = "UNSET"', "pinning: the variable"),
         ('every = "1,5h"', "every: give a time"),
         ('poll_every = "0s"', "poll_every: must lie"),
         ('daily_tokens.audits = "1.500"', "daily_tokens.audits: give a whole number"),
@@ -125,6 +134,7 @@ async def test_a_mistake_names_its_key_and_no_secret(tmp_path, text, words):
     with pytest.raises(InputError) as raised:
         await read_roster(home_with(tmp_path, text))
     assert words in str(raised.value)
+    assert str(raised.value).count("node.toml") == 1
     assert "secret" not in str(raised.value).replace("the secret", "").partition("node.toml")[2]
 
 
