@@ -43,11 +43,17 @@ class Rechecks:
         return wanted
 
     def next(self, endpoint: str, subject: str, *, trusted: bool) -> str | None:
-        """The CID of the most pressing audit that still stands."""
+        """The CID of the most pressing audit that still stands.
+
+        A SAME does not once its auditor has found DIFF: to dispute it would blame the auditor for
+        the endpoint's change.
+        """
         rows = self._database.execute(
             "SELECT cid FROM rechecks CROSS JOIN reports USING (cid)"
             " WHERE rechecks.endpoint = ? AND subject = ? AND done_at IS NULL AND NOT retracted"
-            " AND rechecks.ran_at > ?"
+            " AND rechecks.ran_at > ? AND (rechecks.verdict = 'DIFF' OR 'SAME' = (SELECT verdict"
+            " FROM votes WHERE (votes.auditor, votes.subject, votes.endpoint)"
+            " = (reports.auditor, reports.subject, reports.endpoint)))"
             " AND (rechecks.auditor IN (SELECT value FROM json_each(?))) = ?"
             " ORDER BY rechecks.verdict, rechecks.ran_at LIMIT 1",
             (endpoint, subject, time.time() - LIFETIME_SECONDS, self._trusted, trusted),

@@ -145,9 +145,9 @@ async def test_a_claim_is_rechecked_once_with_our_reference_and_a_diff_first(cha
         serve(SimulatedProvider({MODEL: genuine()})) as url,
     ):
         other = simulated_reference(genuine(), probes=90)
-        same = await peer.publish(1, genuine)
+        same = await peer.publish(2, genuine)
         diff = await peer.publish(1, using=other)
-        settings = peer.settings(1) + "recheck_share = 1\n"
+        settings = peer.settings(1, 2) + "recheck_share = 1\n"
         home = make_home(tmp_path, settings + "daily_tokens.rechecks = 0" + target(url), chain, 3)
         async with running_node(home):
             await until(lambda: sifted(home, 2) and said(home, "daily_tokens.rechecks"))

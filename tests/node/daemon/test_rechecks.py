@@ -1,0 +1,19 @@
+from kbf.names import model_key
+from node.daemon.rechecks import Rechecks
+from tests.node.daemon.support import make_home
+from tests.node.web.world import ENDPOINT, FRIEND, MODEL, summary
+
+
+def test_a_same_is_not_disputed_after_its_own_auditor_found_the_change(tmp_path):
+    home = make_home(tmp_path, "recheck_share = 1")
+    rechecks = Rechecks(home, [FRIEND.address], [ENDPOINT])
+
+    def due():
+        return rechecks.next(ENDPOINT, model_key(MODEL), trusted=True)
+
+    for audit in (summary("SAME", FRIEND, days_ago=2), summary("DIFF", FRIEND, days_ago=1)):
+        home.reports.add(audit)
+        rechecks.consider(audit)
+        assert due() == audit.cid
+    rechecks.done(audit.cid)
+    assert due() is None
