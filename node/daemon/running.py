@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from dataclasses import dataclass
 from functools import partial
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from chain.registry import Registry
 from chain.writer import Writer
@@ -27,7 +27,7 @@ from node.daemon.rechecks import Rechecks
 from node.daemon.references import Keeper
 from node.daemon.roster import Roster, read_roster
 from node.daemon.spending import Budget
-from node.daemon.status import HEARTBEAT_SECONDS, conditions, heartbeat
+from node.daemon.status import HEARTBEAT_SECONDS, conditions, daemon_lock, heartbeat
 from node.home import Home
 from node.ledger.examiner import Examiner
 from node.web.server import serving
@@ -67,7 +67,7 @@ async def running_node(home: Home, log: Callable[[str], None] = note) -> AsyncIt
 
 @contextmanager
 def _only_daemon(home: Home) -> Iterator[None]:
-    lock = FileLock(home.folder("locks") / "daemon", blocking=False)
+    lock = daemon_lock(home)
     try:
         lock.acquire()
     except Timeout:

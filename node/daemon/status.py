@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from filelock import BaseFileLock, FileLock
+
 from node.home import Home
 from node.store.notes import Notes
 
@@ -21,6 +23,9 @@ class Part:
     name: str
     state: State
     detail: str
+
+
+NOT_RUNNING = Part("daemon", "stuck", "not running; start it with `kbf node run`")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,11 @@ def heartbeat(home: Home) -> Notes[float]:
     return Notes(home.database, "heartbeat", float)
 
 
+def daemon_lock(home: Home) -> BaseFileLock:
+    # It waits a moment, since asking whether a daemon runs takes the lock too.
+    return FileLock(home.folder("locks") / "daemon", timeout=0.2)
+
+
 def node_status(home: Home, *, private: bool = False) -> list[Part]:
     """Safe to serve unless `private`, which adds causes and names the members in trouble.
 
@@ -47,7 +57,7 @@ def node_status(home: Home, *, private: bool = False) -> list[Part]:
     """
     beat = heartbeat(home).get("at")
     if beat is None:
-        return [Part("daemon", "stuck", "not running; start it with `kbf node run`")]
+        return [NOT_RUNNING]
     if time.time() - beat > _SILENCE_SECONDS:
         silent = f"silent for {(time.time() - beat) / 60:.0f} min"
         return [Part("daemon", "stuck", f"{silent}: it was killed, hangs or has a full disk")]

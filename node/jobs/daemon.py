@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import asdict
 from importlib.resources import files
 
+from filelock import Timeout
+
 from chain.errors import ChainError
 from kbf.errors import InputError
 from node.cli.progress import stop_on_signal
 from node.cli.report import EXIT_ERROR, Report, note
-from node.daemon.status import node_status, worst
+from node.daemon.status import NOT_RUNNING, daemon_lock, node_status, worst
 from node.files import write_file
 from node.home import Home
 
@@ -49,7 +51,12 @@ async def run_until_stopped(as_json: bool) -> None:
 
 def status_report() -> Report:
     home = Home()
-    parts = node_status(home, private=True)
+    try:
+        # A killed daemon, or a backup, leaves a heartbeat that still looks fresh.
+        with daemon_lock(home):
+            parts = [NOT_RUNNING]
+    except Timeout:
+        parts = node_status(home, private=True)
     state = worst(parts)
     return Report(
         {"state": state, "parts": [asdict(part) for part in parts]},

@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 import tomllib
 
 import httpx
@@ -11,6 +12,7 @@ import pytest
 from kbf.simulator.provider import SimulatedProvider
 from kbf.simulator.server import serve
 from node.daemon.forecast import COMMIT_GAS, RECORD_GAS
+from node.daemon.status import heartbeat
 from tests.node.daemon.support import MODEL, audits, genuine, make_home, target, until
 from tests.support.command import KBF, kbf, run_kbf
 
@@ -29,6 +31,12 @@ def test_a_mistake_stops_the_start(tmp_path):
     make_home(tmp_path, target("http://127.0.0.1:1", every="often"))
     ran = kbf("node", "run", "--json", KBF_HOME=tmp_path)
     assert (ran.code, "target[1].every" in ran.json["error"]) == (1, True)
+
+
+def test_a_node_that_was_just_killed_is_not_called_healthy(tmp_path):
+    heartbeat(make_home(tmp_path))["at"] = time.time()
+    ran = kbf("node", "status", KBF_HOME=tmp_path)
+    assert (ran.code, "not running" in ran.out) == (1, True)
 
 
 def test_the_forecast_uses_the_measured_gas(pytestconfig):
