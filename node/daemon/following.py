@@ -9,6 +9,7 @@ from chain.registry import Registry
 from node.daemon.loops import Loops
 from node.daemon.quantities import HOUR
 from node.ledger.conduct import Conduct, read_conduct
+from node.ledger.examiner import give_way
 from node.store.database import transaction
 from node.store.notes import Notes
 from node.store.records import Records
@@ -46,6 +47,7 @@ class Follower:
             self._report(cursor)
             return self._loops.poll
         changes = await self._registry.changes(cursor, trail=self._home.settings.confirmations)
+        await give_way()
         with transaction(self._home.database):
             if changes.restarted:
                 self._records.doubt_all()

@@ -249,8 +249,9 @@ async def test_the_webhook_hears_of_a_change_after_refusals_and_a_restart_and_of
             await until(lambda: heard[-1][0] == 204)
             home.database.execute("UPDATE votes SET ran_at = ?", (time.time() - 7 * 86400 + 0.3,))
             await until(lambda: heard[-1][1]["standing"] == "unknown")
-    accepted = [(b["id"], b["previous"], b["standing"]) for code, b in heard if code == 204]
-    assert accepted == [(1, "unknown", "consistent"), (2, "consistent", "unknown")]
+    accepted = [(b["previous"], b["standing"]) for code, b in heard if code == 204]
+    assert accepted == [("unknown", "consistent"), ("consistent", "unknown")]
+    assert heard[0][1]["id"] == heard[-2][1]["id"] < heard[-1][1]["id"]
     assert "HTTP 500" in str(logged) and "hook-secret" not in str(logged)
 
 
