@@ -28,8 +28,8 @@ BANNER = "Demo: every model and endpoint here is simulated."
 NODES = FIRST, *OTHERS = ("alpha", "beta", "gamma")
 _PATIENCE_SECONDS = 120
 _EARLIER_AUDITS = 7
-_HURRIED = 'poll_every = "0.25s"\nevery = "daily"\nhealth_every = "never"'
-_CALM = 'poll_every = "5s"\nevery = "10m"\nhealth_every = "10m"'
+_HURRIED = 'poll_every = "0.25s"\nevery = "daily"\nhealth_every = "never"\nrecheck_share = 1'
+_CALM = 'poll_every = "5s"\nevery = "10m"\nhealth_every = "2m"\nrecheck_share = 0'
 
 
 @dataclass
@@ -108,9 +108,7 @@ async def first_round(network: Network, tell: Callable[[str], None]) -> None:
 async def staying_up(network: Network) -> AsyncIterator[None]:
     """The nodes again, at a calm pace and with more relays, one of which has just switched."""
     await _make_history(network)
-    network.providers[SWITCHING].models[MODEL] = world.model(SUBSTITUTE)
-    for label, (_, latency) in LATER_RELAYS.items():
-        network.providers[label].latency = latency
+    world.go_live(network.providers)
     async with AsyncExitStack() as nodes:
         await _start(nodes, network, FIRST, _CALM, (*FIRST_RELAYS, *LATER_RELAYS))
         for name in OTHERS:
@@ -140,7 +138,6 @@ async def _start(
         listen = "{url}"
         allow_private_peers = true
         trust = {[each.address for each in network.homes.values()]}
-        recheck_share = 1
         {pace}
         {_builder(network) if name == FIRST else _checker(network, url)}
     """

@@ -9,30 +9,34 @@ MODEL, SUBSTITUTE = "simulated/large", "simulated/small"
 OFFICIAL, HONEST, SUBSTITUTING = "simulated-maker", "simulated-honest", "simulated-substituting"
 SWITCHING = "simulated-switching"
 FIRST_RELAYS = (HONEST, SUBSTITUTING)
-# Each one's chance of missing a fact, and the seconds that it takes to reply.
-LATER_RELAYS = {
-    "simulated-distant": (0.01, 0.32),
-    "simulated-nearby": (0.01, 0.04),
-    SWITCHING: (0.0, 0.11),
-}
+DISTANT, NEARBY = "simulated-distant", "simulated-nearby"
+LATER_RELAYS = (DISTANT, NEARBY, SWITCHING)
+_LATENCIES = {HONEST: 0.2, SUBSTITUTING: 0.1, DISTANT: 0.6, NEARBY: 0.05, SWITCHING: 0.3}
 
 
-def model(name: str, slip: float = 0) -> SimulatedModel:
+def _model(name: str, slip: float = 0, seed: int = 0) -> SimulatedModel:
     """Unless it slips, it never wavers, so no verdict on it is a matter of luck."""
-    return SimulatedModel(name, flaky=0, unknown=0, slip=slip)
+    return SimulatedModel(name, flaky=0, unknown=0, slip=slip, seed=seed)
 
 
 def providers() -> dict[str, SimulatedProvider]:
     """By label."""
     return {
-        OFFICIAL: SimulatedProvider({MODEL: model(MODEL), SUBSTITUTE: model(SUBSTITUTE)}),
-        HONEST: SimulatedProvider({MODEL: model(MODEL)}),
-        SUBSTITUTING: SimulatedProvider({MODEL: model(SUBSTITUTE)}),
+        OFFICIAL: SimulatedProvider({MODEL: _model(MODEL), SUBSTITUTE: _model(SUBSTITUTE)}),
+        HONEST: SimulatedProvider({MODEL: _model(MODEL)}),
+        SUBSTITUTING: SimulatedProvider({MODEL: _model(SUBSTITUTE)}),
         **{
-            label: SimulatedProvider({MODEL: model(MODEL, slip)})
-            for label, (slip, _) in LATER_RELAYS.items()
+            label: SimulatedProvider({MODEL: _model(MODEL, slip=0.005, seed=seed)})
+            for seed, label in enumerate(LATER_RELAYS)
         },
     }
+
+
+def go_live(relays: dict[str, SimulatedProvider]) -> None:
+    """Replies now take time, and one relay turns to a model that shares half the answers."""
+    relays[SWITCHING].models[MODEL] = _model(MODEL, slip=0.5)
+    for label, seconds in _LATENCIES.items():
+        relays[label].latency = seconds
 
 
 def candidates() -> str:
@@ -43,7 +47,7 @@ def candidates() -> str:
         "towns": "The number of houses in {} is ___",
         "bridges": "The span of {} Bridge in metres is ___",
     }
-    parts = product(("Al", "Bre", "Cor", "Dun", "Esk"), ("a", "en"), ("by", "fell", "mere", "wick"))
+    parts = product(("Al", "Bre", "Cor", "Dun"), ("a", "en"), ("by", "fell", "mere", "wick"))
     places = ["".join(each) for each in parts]
     rows = [
         f"{domain},{words.format(name)}" for domain, words in wordings.items() for name in places
