@@ -65,11 +65,14 @@ class Calibration:
         mismatches, asked = map(sum, zip(*counts, strict=True))
         excused = self.mismatches + round(allowance.last_look_margin * self.scored)
         errors = mismatches + min(excused, self.scored)
-        tail = sum(
-            comb(asked, count) * comb(self.scored, errors - count)
-            for count in range(mismatches, min(asked, errors) + 1)
-        )
-        return tail / comb(asked + self.scored, errors)
+        right = asked + self.scored - errors
+        # Each term follows exactly from the last, at far less cost than its two binomials.
+        term, tail = comb(errors, mismatches) * comb(right, asked - mismatches), 0
+        for count in range(mismatches, min(asked, errors) + 1):
+            tail += term
+            term *= (errors - count) * (asked - count)
+            term //= (count + 1) * (right - asked + count + 1)
+        return tail / comb(asked + self.scored, asked)
 
 
 def honest_limit(errors: int, trials: int, asked: int) -> float:
