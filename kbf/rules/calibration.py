@@ -33,7 +33,8 @@ class Calibration:
 
     def margin(self, allowance: Allowance) -> float:
         bound = wilson_upper(self.mismatches, self.scored, allowance.deviations)
-        return max(bound - self.mismatches / self.scored, allowance.least_margin)
+        rate = self.mismatches / self.scored
+        return max(max(bound, SEQUENTIAL.least_allowed_rate) - rate, allowance.least_margin)
 
     def allowed(self, domain: Domain, allowance: Allowance) -> tuple[float, float]:
         """The mismatch rate and correlation that the genuine model is allowed in a domain."""

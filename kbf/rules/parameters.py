@@ -24,7 +24,9 @@ class Sequential(NamedTuple):
 
     own: Allowance = Allowance(1.28, 0.005, 0.01)
     borrowed: Allowance = Allowance(1.65, 0.03, 0.015)
-    changed: Allowance = Allowance(1.65, 0.08, 0.08)
+    changed: Allowance = Allowance(1.65, 0.12, 0.12)
+    least_allowed_rate: float = 0.02
+    """Other hardware and batching add errors that even a flawless self-test cannot rule out."""
     pooling: float = 12.0
     """How many answers the whole reference's rate counts for in each domain's estimate."""
     honest_correlation: float = 0.02

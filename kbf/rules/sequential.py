@@ -207,7 +207,9 @@ class SequentialRule:
                 if self._rules_out(shift):
                     reason = "The answers fit the reference, but the probes ran out: a weaker pass."
                     return _Ending("SAME", reason, shift)
-        return _Ending("UNDETERMINED", "The probes ran out before the evidence sufficed.")
+        return _Ending(
+            "UNDETERMINED", "The probes ran out, or a limit came, before the evidence sufficed."
+        )
 
     def _rules_out(self, shift: float) -> bool:
         evidence, goal = 1.0, SEQUENTIAL.shift_threshold

@@ -226,3 +226,7 @@ def test_loads_no_numerical_library():
     code = "import sys, kbf.rules.outlook, kbf.rules.drift; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "numpy"}.intersection(loaded)
+
+
+def test_a_flawless_self_test_does_not_convict_a_slightly_noisier_backend():
+    assert verdicts(reference_erring(0), erring(0.02), audits=600)["DIFF"] <= 9
