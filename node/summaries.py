@@ -43,6 +43,7 @@ def summarise(cid: str, evidence: Evidence) -> Summary:
         self_mismatches=header.self_mismatches,
         self_scored=header.self_total,
         tentative=bool(header.borrowed or evidence.plan.adopted or evidence.result.conditions),
+        adopted=bool(evidence.plan.adopted),
         official=evidence.plan.terms.official,
         rechecks=evidence.plan.rechecks,
     )

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 Evidence = Union[AuditEvidence, "HealthEvidence", "BaselineEvidence", "BehaviourEvidence"]
 
+_LATER_RELEASE = "; a later release may be able to verify it"
+
 
 @dataclass(frozen=True)
 class _Kind:
@@ -85,6 +87,11 @@ class Verification:
         return [check for check in self.checks if check.status == "fail"]
 
     @property
+    def needs_later_release(self) -> bool:
+        """Whether it failed as a format or protocol that this release cannot judge either way."""
+        return any(check.detail.endswith(_LATER_RELEASE) for check in self.failures)
+
+    @property
     def verdict(self) -> Verdict | None:
         """The recomputed verdict of an audit that passed every check."""
         return self.claimed.verdict if self.ok and isinstance(self.claimed, AuditEvidence) else None
@@ -132,13 +139,11 @@ def verify_evidence(data: bytes, *, cid: str | None = None) -> Verification:
 
 def _kind_of(document: dict[str, Any]) -> _Kind:
     require("header" not in document, "this is a reference, not evidence")
-    require(
-        document.get("format") == EVIDENCE_FORMAT,
-        f"this is not {EVIDENCE_FORMAT}: it is no evidence, or a later release wrote it",
-    )
-    kind = document.get("kind")
-    require(isinstance(kind, str) and kind in _KINDS, "the evidence is of an unknown kind")
-    return _KINDS[document["kind"]]()
+    stated, kind = str(document.get("format")), str(document.get("kind"))
+    require(stated.startswith("kbf-evidence/"), "this is no evidence: it names no such format")
+    require(stated == EVIDENCE_FORMAT, f"its format is not {EVIDENCE_FORMAT}{_LATER_RELEASE}")
+    require(kind in _KINDS, f"its kind is unknown{_LATER_RELEASE}")
+    return _KINDS[kind]()
 
 
 def _cid(given: str, own: str) -> str:
@@ -154,7 +159,7 @@ def _signature(evidence: Evidence, members: dict[str, bytes]) -> str:
 
 
 def _protocol(stated: ProtocolStamp, known: ProtocolStamp) -> str:
-    require(stated.id == known.id, f"this release knows {known.id}, but not {stated.id}")
+    require(stated.id == known.id, f"its protocol is {stated.id}, not {known.id}{_LATER_RELEASE}")
     require(stated.hash == known.hash, f"its prompts or thresholds are not those of {known.id}")
     return f"the prompts, thresholds and parsing cases are those of {known.id}"
 

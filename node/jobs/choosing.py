@@ -108,5 +108,5 @@ def _is_refuted(audit: Summary, newest_first: Sequence[Summary]) -> bool:
 
 
 def _offers_reference(summary: Summary) -> bool:
-    # A trusted auditor who re-checks with a stranger's reference does not vouch for it.
-    return summary.reference_cid is not None and not (summary.rechecks and summary.tentative)
+    # A trusted auditor who audits with a stranger's reference does not vouch for it.
+    return summary.reference_cid is not None and not summary.adopted

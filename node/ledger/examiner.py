@@ -103,6 +103,8 @@ class Examiner:
             else:
                 await give_way()
                 verification = verify_evidence(data, cid=cid)
+        if verification.needs_later_release:
+            raise UnavailableError(verification.failures[0].detail)
         evidence = verification.verified()
         check_record(cid, evidence, record).raise_if_failed()
         # Neighbours share a series, which is then read once.

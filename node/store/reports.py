@@ -41,6 +41,8 @@ class Summary:
     self_scored: int | None = None
     tentative: bool = False
     """Whether it rests on borrowed calibration, an adopted reference or changed conditions."""
+    adopted: bool = False
+    """Whether its auditor took the reference from a stranger's audit."""
     official: bool = False
     committed: bool = False
     """Whether the chain was found to hold the commitment behind its seed."""

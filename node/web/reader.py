@@ -159,7 +159,10 @@ class Reader:
             confirmed=confirmed,
             disputed=disputed,
             series=shapes.Series(
-                committed=conduct.series, gaps=conduct.gaps, abandoned=conduct.abandoned
+                committed=conduct.series,
+                gaps=conduct.gaps,
+                abandoned=conduct.abandoned,
+                repeats=conduct.repeats,
             )
             if conduct
             else None,

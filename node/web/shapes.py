@@ -146,6 +146,8 @@ class Series(Shape):
     committed: int
     gaps: int
     """Audits that ran and were not recorded."""
+    repeats: int
+    """Records under a number that another record had taken."""
     abandoned: int
     """Series that went quiet with numbers left."""
 

@@ -42,6 +42,7 @@ CREATE TABLE reports (
     self_mismatches INTEGER,
     self_scored INTEGER,
     tentative INTEGER NOT NULL,
+    adopted INTEGER NOT NULL,
     official INTEGER NOT NULL,
     committed INTEGER NOT NULL,
     rechecks TEXT,

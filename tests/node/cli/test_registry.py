@@ -11,14 +11,17 @@ from chain.records import Verdict
 from kbf.simulator.models import Wrapper
 from kbf.simulator.server import serve
 from node.ledger.entries import entry_for, subject_hash
+from node.store.files import Worth
 from node.summaries import summarise
 from scripts.services import running_anvil, running_kubo
 from tests.support.audits import (
     MODEL,
+    edited,
     genuine,
     home_on,
     provider_of,
     published_audit,
+    signed_again,
     staged_audit,
     substitute,
     usual_reference,
@@ -268,3 +271,25 @@ async def test_antseeds_audits_are_listed_and_supply_a_reference(chain, shared, 
     assert [each["status"] for each in found["audits"]] == ["invalid", "invalid", "verified"]
     assert (untrusting.code, auditor in untrusting.err) == (1, True)
     assert trusting.json["sourceId"].startswith("sha256:542ad0b9")
+
+
+async def test_a_later_releases_evidence_is_pending_and_not_condemned(chain, author, reader):
+    result = await staged_audit(author, genuine())
+    later = edited(result.data, lambda document: document["protocol"].update(id="kbf-audit/2"))
+    cid = author.files.keep(signed_again(later, author.signer), Worth.OWN)
+    await chain.writer().record([entry_for(summarise(cid, result.evidence), None)])
+
+    [found] = (await reader("latest", MODEL, "--auditor", author.address, "--json")).json["audits"]
+    assert found["status"] == "pending"
+    assert "later release" in found["problem"]
+
+
+async def test_auditing_with_a_strangers_reference_does_not_vouch_for_it(author, stranger, reader):
+    theirs = await published_audit(stranger, genuine())
+    identity = {key: author.environment[key] for key in ("KBF_HOME", "KBF_PRIVATE_KEY")}
+    async with serve(provider_of(genuine())) as url:
+        target = ("--base-url", url, "--label", "relay")
+        assert (
+            await reader("audit", "--audit", theirs.cid, *target, "--publish", **identity)
+        ).code == 0
+        assert (await reader("check", MODEL, *target, "--auditor", author.address)).code == 1

@@ -273,7 +273,7 @@ async def test_auditors_counts_follow_every_change(home, client):
     [found] = rest["auditors"]
     numbers = [found[key] for key in ("audits", "different", "pending", "invalid", "retracted")]
     assert (numbers, found["trusted"], rest["next"]) == ([2, 1, 0, 1, 1], False, None)
-    assert found["series"] == {"committed": 5, "gaps": 2, "abandoned": 1}
+    assert found["series"] == {"committed": 5, "gaps": 2, "repeats": 0, "abandoned": 1}
 
 
 async def test_every_reply_fits_the_openapi_description(home, client):
