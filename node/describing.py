@@ -74,6 +74,8 @@ def caveats(findings: Findings, header: Header) -> list[str]:
             "DIFF describes behaviour, not intent. An update since the reference was measured, or"
             " another quantisation, can cause it too; audit the official endpoint to tell."
         )
+    if findings.evaluation.verdict == "UNDETERMINED" and not findings.stopped_by:
+        found.append("This neither accuses nor clears. Audit again, or use a larger reference.")
     if findings.evaluation.verdict == "SAME":
         screened = ", ".join(contrast.model for contrast in header.contrasts)
         found += [

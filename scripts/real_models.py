@@ -1,9 +1,10 @@
 """Run the product on real small models, served on this machine.
 
-    uv run python -m scripts.real_models [path] [protocols] [pairs]
+    uv run python -m scripts.real_models [path] [companions] [protocols] [pairs]
 
 path       build a reference, audit an honest and a substituting endpoint, publish both to Kubo
            and anvil, and find and verify them from a second home (the default)
+companions publish and verify a health report and two behaviour reports
 protocols  audit through each of the three APIs on Ollama and llama.cpp
 pairs      audit each model against the 360M and 1.7B references, by both rules (over an hour)
 
@@ -16,6 +17,8 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
@@ -33,6 +36,7 @@ SUBSTITUTES = {
     LARGE: [SMALL, MEDIUM, "smollm2-1.7b:q4_K_M"],
 }
 # Each server answers on one thread, so more requests at once would only wait.
+TRIES = 3
 PATIENT = ("--concurrency", "1", "--timeout", "900")
 
 
@@ -65,41 +69,81 @@ def audit(url: str, reference: Path, *more: object, **settings: object) -> Any:
     return kbf("audit", "--base-url", url, "--reference", reference, *PATIENT, *more, **settings)
 
 
-def describe(result: Any) -> str:
-    stats = result["stats"]
-    counts = f"{stats['targetHamming']}/{stats['targetTotal']} mismatches"
-    return f"{result['verdict']}, {counts}, {result['requests']} requests"
+def decided(title: str, url: str, reference: Path, *more: object, **settings: object) -> Any:
+    """A small reference may leave an audit UNDETERMINED. Every try is printed."""
+    for _ in range(TRIES):
+        result = audit(url, reference, *more, **settings)
+        stats = result["stats"]
+        counts = f"{stats['targetHamming']}/{stats['targetTotal']} mismatches"
+        print(f"{title}: {result['verdict']}, {counts}, {result['requests']} requests", flush=True)
+        if result["verdict"] != "UNDETERMINED":
+            break
+    return result
 
 
-def whole_path() -> bool:
-    reference = reference_of(MEDIUM)
+@contextmanager
+def two_homes() -> Iterator[tuple[dict[str, object], dict[str, object]]]:
+    """The settings of a publisher and of a reader, on a fresh anvil and Kubo."""
     with (
         TemporaryDirectory() as folder,
         running_anvil() as anvil,
         running_kubo(Path(folder, "kubo")) as kubo,
     ):
-        first = {
+        first: dict[str, object] = {
             "KBF_HOME": Path(folder, "first"),
             "KBF_RPC_URL": anvil.url,
             "KBF_PRIVATE_KEY": anvil.keys[0],
             "KBF_KUBO_API": kubo.api_url,
         }
-        kbf("deploy", **first)
-        for label, served in (("honest", MEDIUM), ("substituting", SMALL)):
-            keep = ("--label", label, "--publish", "--force", "--out", RUNS / f"{label}.json")
-            with serving_ollama({MEDIUM: served}) as url:
-                result = audit(url, reference, *keep, **first)
-            print(f"{served} sold as {MEDIUM}: {describe(result)}; pinned by {result['pinnedBy']}")
-        second = {
+        second: dict[str, object] = {
             "KBF_HOME": Path(folder, "second"),
             "KBF_RPC_URL": anvil.url,
             "KBF_IPFS_GATEWAYS": kubo.gateway_url,
         }
+        kbf("deploy", **first)
+        yield first, second
+
+
+def published_as(name: str) -> tuple[object, ...]:
+    return "--label", name, "--publish", "--force", "--out", RUNS / f"{name}.json"
+
+
+def whole_path() -> bool:
+    reference = reference_of(MEDIUM)
+    with two_homes() as (first, second):
+        for label, served in (("honest", MEDIUM), ("substituting", SMALL)):
+            with serving_ollama({MEDIUM: served}) as url:
+                title = f"{served} sold as {MEDIUM}"
+                result = decided(title, url, reference, *published_as(label), **first)
         found = kbf("latest", MEDIUM, "--auditor", result["auditor"], **second)["audits"]
         verified = kbf("verify", *(each["cid"] for each in found), **second)
     for each in found:
         print(f"a second home finds {each['verdict']} for {each['endpoint']}: {each['status']}")
-    return bool(verified["ok"]) and [each["verdict"] for each in found] == ["DIFF", "SAME"]
+    verdicts = [each["verdict"] for each in found if each["verdict"] != "UNDETERMINED"]
+    return bool(verified["ok"]) and verdicts == ["DIFF", "SAME"]
+
+
+def companions() -> bool:
+    with two_homes() as (first, second), serving_ollama([MEDIUM, SMALL]) as url:
+        health = kbf(
+            "health", "--base-url", url, "--model", MEDIUM, *published_as("health"), **first
+        )
+        baseline, cids = RUNS / "baseline.json", [health["cid"]]
+        official = (
+            "--official-url",
+            url,
+            "--official-label",
+            "ollama",
+            "--save-baseline",
+            baseline,
+        )
+        for model, against in ((MEDIUM, official), (SMALL, ("--baseline", baseline))):
+            target = ("--base-url", url, "--model", model, *PATIENT, *published_as("behaviour"))
+            cids.append(kbf("behaviour", *target, *against, **first)["cid"])
+        verified = kbf("verify", *cids, **second)
+    for each in verified["results"]:
+        print(f"{each['kind']} of {each['target']['model']}: {each['summary']}")
+    return bool(verified["ok"])
 
 
 def protocols() -> bool:
@@ -112,9 +156,9 @@ def protocols() -> bool:
         for name, server in servers.items():
             with server as url:
                 for protocol in ("openai", "anthropic", "responses"):
-                    result = audit(url, reference, "--protocol", protocol)
+                    title = f"{served} on {name} by {protocol}"
+                    result = decided(title, url, reference, "--protocol", protocol)
                     verified = kbf("verify", result["file"])["ok"]
-                    print(f"{served} on {name} by {protocol}: {describe(result)}", flush=True)
                     as_expected &= verified and result["verdict"] == due
     return as_expected
 
@@ -161,7 +205,12 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["path"])
     parser.add_argument("--repeats", type=int, default=3, help="audits of each pair by each rule")
     options = parser.parse_args()
-    parts = {"path": whole_path, "protocols": protocols, "pairs": lambda: pairs(options.repeats)}
+    parts = {
+        "path": whole_path,
+        "companions": companions,
+        "protocols": protocols,
+        "pairs": lambda: pairs(options.repeats),
+    }
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     (RUNS / "pairs").mkdir(parents=True, exist_ok=True)

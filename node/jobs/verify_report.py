@@ -10,6 +10,7 @@ from kbf.evidence.finding import AntseedFolder
 from kbf.evidence.verify import Evidence, Verification
 from node.cli.report import EXIT_FAILED_CHECK, Report, table
 from node.describing import ago, caveats, describe_basis, describe_reference, reference_age_days
+from node.summaries import summarise
 
 _WORTH = (
     "A pass proves that the signer stands behind these exchanges and that the result follows from"
@@ -48,6 +49,7 @@ def evidence_report(
         data |= {"target": evidence.target.to_json(), "completedAt": evidence.completed_at}
         lead += _describe(evidence)
         closing = [_COMPANION_WORTH]
+        data["summary"] = summarise(verification.cid, evidence).headline
         if isinstance(evidence, AuditEvidence):
             header = evidence.reference.header
             closing = [*caveats(evidence.result, header), _WORTH]
