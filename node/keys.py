@@ -8,8 +8,8 @@ from pathlib import Path
 
 from kbf.errors import InputError
 from kbf.signing import Signer
-from node.cli.report import note
 from node.files import write_file
+from node.terminal.report import note
 
 KEY_VARIABLE = "KBF_PRIVATE_KEY"
 PASSWORD_VARIABLE = "KBF_KEYSTORE_PASSWORD"

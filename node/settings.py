@@ -22,7 +22,7 @@ from kbf.endpoints.base import WireFormat
 from kbf.errors import InputError
 from kbf.records import Name
 from kbf.signing import checksum_address
-from node.daemon.quantities import (
+from node.quantities import (
     DAY,
     HOUR,
     parse_count,

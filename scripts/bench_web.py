@@ -38,10 +38,10 @@ from kbf.simulator.calls import Habit
 from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.models import TableModel
 from kbf.simulator.provider import SimulatedProvider
-from node.daemon.status import Condition, conditions, heartbeat
 from node.home import Home
 from node.ledger.entries import entry_for
 from node.ledger.examiner import give_way
+from node.status import Condition, conditions, heartbeat
 from node.store.database import transaction
 from node.store.files import Worth
 from node.store.records import Records

@@ -8,7 +8,7 @@ import typer
 
 from node.cli import auditing, companions, daemon, demo, lookup, publishing, references, verifying
 from node.cli.command import show_error
-from node.cli.report import EXIT_ERROR
+from node.terminal.report import EXIT_ERROR
 
 app = typer.Typer(
     add_completion=False,

@@ -1,50 +1,19 @@
 """`kbf audit`, `kbf check` and `kbf recheck`."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from node.cli.command import command
-from node.cli.options import (
+from node.options.auditing import AuditOptions
+from node.options.common import (
     Auditors,
-    EndpointOptions,
-    EvidenceOptions,
-    Gateway,
-    SpendingOptions,
-    TrustImported,
 )
-from node.cli.report import Report
+from node.terminal.report import Report
 
 ReferenceSource = Annotated[
     str | None, Option(metavar="SOURCE", help="A reference: a path, URL, CID or catalogue name.")
 ]
-
-
-@dataclass(frozen=True)
-class AuditOptions:
-    endpoint: EndpointOptions
-    spending: SpendingOptions
-    evidence: EvidenceOptions
-    rule: Annotated[
-        Literal["sequential", "fixed"],
-        Option(case_sensitive=False, help="Stop when the evidence suffices, or as Antseed does."),
-    ] = "sequential"
-    share: Annotated[
-        float | None,
-        Option(min=0.01, max=1, help="Also rule out a substitute on this share of requests."),
-    ] = None
-    probes: Annotated[
-        int | None, Option(min=1, metavar="N", help="Ask at most this many; exactly, if fixed.")
-    ] = None
-    discover_thinking: Annotated[
-        bool, Option(help="Find what turns thinking off, or send the reference's own switch.")
-    ] = True
-    show_mismatches: Annotated[
-        bool, Option("--show-mismatches", help="List the probes that were answered otherwise.")
-    ] = False
-    trust_imported: TrustImported = False
-    ipfs_gateway: Gateway = None
 
 
 async def audit(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from kbf.errors import InvalidEvidenceError, KbfError
-from node.cli.report import EXIT_ERROR, EXIT_FAILED_CHECK, Report, note
+from node.terminal.report import EXIT_ERROR, EXIT_FAILED_CHECK, Report, note
 
 _JSON = inspect.Parameter(
     "as_json",

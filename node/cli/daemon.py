@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Option, Typer
 
 from node.cli.command import command
-from node.cli.options import Force
-from node.cli.report import Report
+from node.options.common import Force
+from node.terminal.report import Report
 
 
 async def init(force: Force = False) -> Report:

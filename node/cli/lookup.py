@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from node.cli.command import command
-from node.cli.options import Auditors, Gateway
-from node.cli.report import Report
+from node.options.common import Auditors, Gateway
+from node.terminal.report import Report
 
 
 async def latest(

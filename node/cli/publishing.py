@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from node.cli.command import command
-from node.cli.options import Force, Gateway
-from node.cli.report import Report
+from node.options.common import Force, Gateway
+from node.terminal.report import Report
 
 AuditsReference = Annotated[
     str | None,

@@ -17,7 +17,6 @@ from kbf.reference.document import Reference
 from kbf.rules.drift import DEEPER_AUDIT
 from node.daemon.health import HealthWatch
 from node.daemon.loops import Loops
-from node.daemon.quantities import HOUR, NEVER
 from node.daemon.rechecks import Rechecks
 from node.daemon.references import Keeper
 from node.daemon.roster import Assignment
@@ -26,6 +25,7 @@ from node.daemon.spending import Budget, Purse
 from node.faults import explain_fault
 from node.publishing.series import SeriesLease
 from node.publishing.staging import revealed_probes, stage
+from node.quantities import HOUR, NEVER
 from node.store.database import transaction
 from node.store.notes import Notes
 

@@ -5,8 +5,8 @@ import time
 from chain.writer import Writer
 from kbf.errors import UnavailableError
 from node.daemon.loops import Loops
-from node.daemon.quantities import NEVER
 from node.publishing.outbox import Outbox
+from node.quantities import NEVER
 
 # Recorded deliveries are looked at again this seldom, until they are final.
 _POLLS_BETWEEN_LOOKS = 20

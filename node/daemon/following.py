@@ -7,9 +7,9 @@ from collections.abc import Collection
 from chain.records import Cursor
 from chain.registry import Registry
 from node.daemon.loops import Loops
-from node.daemon.quantities import HOUR
 from node.ledger.conduct import Conduct, read_conduct
 from node.ledger.examiner import give_way
+from node.quantities import HOUR
 from node.store.database import transaction
 from node.store.notes import Notes
 from node.store.records import Records

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Collection
 
 from chain.records import Record
+from node.cids import cid_text
 from node.daemon.loops import Loops, backoff
-from node.daemon.quantities import DAY, HOUR
 from node.faults import explain_fault
-from node.ledger.entries import cid_text
 from node.ledger.examiner import Examiner
+from node.quantities import DAY, HOUR
 from node.store.records import PENDING
 
 _AT_ONCE = 8

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from kbf.companions.health import HealthResult, check_health
 from kbf.names import model_key
 from node.daemon.loops import Loops
-from node.daemon.quantities import DAY
 from node.daemon.references import Keeper
 from node.daemon.roster import Assignment
 from node.daemon.spending import Budget
+from node.quantities import DAY
 from node.store.database import transaction
 from node.store.files import Worth
 from node.store.notes import Notes

@@ -14,10 +14,10 @@ from kbf.ipfs.cid import Cid
 from kbf.ipfs.fetch import Fetcher
 from kbf.reference.loading import read_reference
 from node.daemon.loops import Loops, backoff
-from node.daemon.quantities import DAY
 from node.daemon.rechecks import Rechecks
 from node.ledger.examiner import Examiner
 from node.publishing.staging import stage
+from node.quantities import DAY
 from node.store.database import transaction
 from node.store.files import Worth
 from node.store.notes import Notes

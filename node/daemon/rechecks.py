@@ -9,8 +9,8 @@ import random
 import time
 from collections.abc import Collection
 
-from node.daemon.quantities import DAY
 from node.home import Home
+from node.quantities import DAY
 from node.standings import LIFETIME_SECONDS
 from node.store.reports import Summary
 

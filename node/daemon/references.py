@@ -14,16 +14,16 @@ from kbf.errors import InputError, UnavailableError
 from kbf.reference.document import Reference
 from kbf.reference.loading import read_reference
 from node.daemon.loops import Loops
-from node.daemon.quantities import DAY, NEVER
 from node.daemon.roster import Assignment, Basis, beside_settings
 from node.daemon.spending import Budget
 from node.describing import describe_reference, measured_at
 from node.files import write_file
 from node.home import Home
-from node.jobs.building import journal_path
-from node.jobs.sources import read_reference_source
+from node.journals import journal_path
 from node.publishing.staging import sealed_warning
+from node.quantities import DAY, NEVER
 from node.settings import Official
+from node.sources import read_reference_source
 from node.store.notes import Notes
 
 # A busy node reveals a sealed reference within days, and each build is dear.

@@ -13,9 +13,9 @@ from kbf.ipfs.pinning import PinningService
 from kbf.ipfs.sources import parse_source
 from kbf.names import model_key
 from kbf.reference.catalogue import find_in_catalogue
-from node.daemon.quantities import DAY, HOUR, MINUTE, NEVER
 from node.home import Home
 from node.publishing.staging import check_publishable
+from node.quantities import DAY, HOUR, MINUTE, NEVER
 from node.settings import Access, Genuine, Official, TargetSection
 
 _SERIES_SPAN = 7 * DAY

@@ -13,7 +13,6 @@ from filelock import Timeout
 from chain.registry import Registry
 from chain.writer import Writer
 from kbf.errors import InputError
-from node.cli.report import note
 from node.daemon.alerts import Alerts
 from node.daemon.auditing import Auditor, Means
 from node.daemon.delivering import Publisher
@@ -22,14 +21,15 @@ from node.daemon.gathering import StrangersLane, TrustedLane
 from node.daemon.health import HealthWatch
 from node.daemon.keeping import Keeping
 from node.daemon.loops import Loops, Step
-from node.daemon.quantities import NEVER
 from node.daemon.rechecks import Rechecks
 from node.daemon.references import Keeper
 from node.daemon.roster import Roster, read_roster
 from node.daemon.spending import Budget
-from node.daemon.status import HEARTBEAT_SECONDS, conditions, daemon_lock, heartbeat
 from node.home import Home
 from node.ledger.examiner import Examiner
+from node.quantities import NEVER
+from node.status import HEARTBEAT_SECONDS, conditions, daemon_lock, heartbeat
+from node.terminal.report import note
 from node.web.server import serving
 
 # Time for audits that were cut short to be signed and saved.

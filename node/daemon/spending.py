@@ -12,9 +12,9 @@ from kbf.endpoints.base import RawReply
 from kbf.endpoints.completions import read_completion
 from kbf.endpoints.http import HttpEndpoint
 from kbf.errors import BudgetError
-from node.daemon.quantities import HOUR
 from node.daemon.roster import Assignment, Roster, open_endpoint
 from node.home import Home
+from node.quantities import HOUR
 from node.store.database import unflushed
 
 Purse = Literal["audits", "health", "rechecks", "strangers", "builds"]

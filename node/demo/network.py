@@ -16,12 +16,12 @@ from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.provider import SimulatedProvider
 from kbf.simulator.server import serve
 from node.daemon.running import running_node
-from node.daemon.status import node_status
 from node.demo import world
 from node.demo.world import FIRST_RELAYS, LATER_RELAYS, MODEL, OFFICIAL, SUBSTITUTE, SWITCHING
 from node.home import Home, required
-from node.jobs.sources import read_reference_source
 from node.publishing.staging import stage
+from node.sources import read_reference_source
+from node.status import node_status
 from node.store.reports import Summary
 
 BANNER = "Demo: every model and endpoint here is simulated."

@@ -16,9 +16,9 @@ from kbf.peers.antseed_publication import (
     resolve_publication,
 )
 from kbf.reference.document import Reference
-from node.cli.report import Report, note
 from node.home import Home, required
 from node.store.notes import Notes
+from node.terminal.report import Report, note
 
 _AUDITS_CONSIDERED = 20
 

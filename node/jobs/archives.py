@@ -6,11 +6,11 @@ from kbf.audit.evidence import AuditEvidence
 from kbf.evidence.verify import verify_evidence
 from kbf.ipfs.blocks import MemoryBlockStore, store_file
 from kbf.ipfs.car import export_car
-from node.cli.report import Report
 from node.files import check_writable, write_file
 from node.home import Home
-from node.jobs.sources import read_evidence, reference_behind
+from node.sources import read_evidence, reference_behind
 from node.store.files import Worth
+from node.terminal.report import Report
 
 
 async def export_archive(

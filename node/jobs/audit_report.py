@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from kbf.audit.run import AuditResult
 from kbf.endpoints.failures import EXPLANATIONS
 from kbf.reference.document import Reference
-from node.cli.report import VERDICT_EXIT_CODES, Report, table
 from node.describing import (
     caveats,
     describe_basis,
@@ -14,6 +13,7 @@ from node.describing import (
     describe_usage,
     reference_age_days,
 )
+from node.terminal.report import VERDICT_EXIT_CODES, Report, table
 
 if TYPE_CHECKING:
     from kbf.audit.estimate import Estimate, Spend

@@ -13,20 +13,20 @@ from kbf.evidence.verify import verify_evidence
 from kbf.names import model_key
 from kbf.reference.document import Reference
 from kbf.rules.base import RuleSettings
-from node.cli.auditing import AuditOptions
-from node.cli.progress import progress_bar, stop_on_signal
-from node.cli.report import Report, note
 from node.describing import bearing
 from node.home import Home
 from node.jobs.audit_report import audit_report, dry_run_report
 from node.jobs.keeping import check_keepable, keep_evidence, remembering
-from node.jobs.sources import (
+from node.options.auditing import AuditOptions
+from node.publishing.staging import revealed_probes, sealed_warning
+from node.sources import (
     locate_evidence,
     read_evidence,
     read_reference_source,
     reference_behind,
 )
-from node.publishing.staging import revealed_probes, sealed_warning
+from node.terminal.progress import progress_bar, stop_on_signal
+from node.terminal.report import Report, note
 
 
 async def audit(options: AuditOptions, source: str | None, published: str | None) -> Report:

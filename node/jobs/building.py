@@ -1,9 +1,7 @@
 """Building and calibrating references from the command line."""
 
 import asyncio
-import hashlib
 import re
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -14,30 +12,21 @@ from kbf.building.build import DEFAULT_PROBES, ContrastModel, build_reference, c
 from kbf.building.candidates import read_candidates
 from kbf.building.estimate import BuildEstimate, estimate_build, estimate_calibration
 from kbf.building.facts import distinct
-from kbf.building.journal import SHELF_LIFE, Journal
+from kbf.building.journal import Journal
 from kbf.endpoints.http import ENDPOINTS, HttpEndpoint
 from kbf.errors import InputError, KbfError
 from kbf.reference.document import Reference
-from node.cli.options import api_key_from
-from node.cli.progress import progress_bar, stop_on_signal
-from node.cli.references import BuildOptions, MeasuringOptions
-from node.cli.report import Report, note, table
 from node.describing import describe_usage
 from node.files import check_writable, write_file
 from node.home import Home
 from node.jobs.references import describe
+from node.journals import journal_path
+from node.options.building import BuildOptions, MeasuringOptions
+from node.options.common import api_key_from
+from node.terminal.progress import progress_bar, stop_on_signal
+from node.terminal.report import Report, note, table
 
 _CONTRAST_SETTINGS = ("url", "key-env", "protocol")
-
-
-def journal_path(home: Home, *what: str | None) -> Path:
-    """Where the journal of this work lies. Those too old to resume from are cleared away."""
-    folder = home.folder("journals")
-    for old in folder.iterdir():
-        if time.time() - old.stat().st_mtime > SHELF_LIFE.total_seconds():
-            old.unlink(missing_ok=True)
-    # Hashed, since a base URL can hold a secret.
-    return folder / f"{hashlib.sha256(repr(what).encode()).hexdigest()[:16]}.db"
 
 
 async def build(options: BuildOptions) -> Report:

@@ -10,9 +10,9 @@ from kbf.names import model_key
 from kbf.reference.catalogue import find_in_catalogue, load_catalogue_reference
 from kbf.reference.document import Reference
 from kbf.reference.loading import read_reference
-from node.cli.report import note
 from node.home import Home
 from node.store.reports import Summary
+from node.terminal.report import note
 
 _RECORDS_READ = 20
 

@@ -8,8 +8,8 @@ from kbf.companions.comparison import Likeness
 from kbf.companions.health import HealthResult
 from kbf.companions.health_evidence import Sample
 from kbf.endpoints.target import Target
-from node.cli.report import EXIT_ERROR, Report, table
 from node.describing import describe_usage, why_stopped
+from node.terminal.report import EXIT_ERROR, Report, table
 
 _TRAITS = {
     "model_id": "model id",

@@ -17,22 +17,22 @@ from kbf.endpoints.http import ENDPOINTS, HttpEndpoint
 from kbf.endpoints.target import Target, target_of
 from kbf.errors import BudgetError, InputError, KbfError
 from kbf.evidence.envelope import Signed
-from node.cli.companions import OFFICIAL_KEY_VARIABLE, BaselineOptions, Preset
-from node.cli.options import (
+from node.describing import why_stopped
+from node.home import Home
+from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report
+from node.jobs.keeping import check_keepable, keep_evidence, remembering
+from node.options.behaviour import OFFICIAL_KEY_VARIABLE, BaselineOptions, Preset
+from node.options.common import (
     EndpointOptions,
     EvidenceOptions,
     SpendingOptions,
     TargetOptions,
     api_key_from,
 )
-from node.cli.progress import ShowProgress, progress_bar, stop_on_signal
-from node.cli.report import Report, note
-from node.describing import why_stopped
-from node.home import Home
-from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report
-from node.jobs.keeping import check_keepable, keep_evidence, remembering
-from node.jobs.sources import read_evidence
 from node.publishing.staging import check_publishable
+from node.sources import read_evidence
+from node.terminal.progress import ShowProgress, progress_bar, stop_on_signal
+from node.terminal.report import Report, note
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from filelock import Timeout
 
 from chain.errors import ChainError
 from kbf.errors import InputError
-from node.cli.progress import stop_on_signal
-from node.cli.report import EXIT_ERROR, Report, note
-from node.daemon.status import NOT_RUNNING, daemon_lock, node_status, worst
 from node.files import write_file
 from node.home import Home
+from node.status import NOT_RUNNING, daemon_lock, node_status, worst
+from node.terminal.progress import stop_on_signal
+from node.terminal.report import EXIT_ERROR, Report, note
 
 _RPC_PATIENCE_SECONDS = 3
 

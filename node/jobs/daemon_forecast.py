@@ -1,10 +1,10 @@
 """`kbf node run --dry-run`."""
 
 from chain.errors import ChainError
-from node.cli.report import Report, note, table
 from node.daemon.forecast import MONTH_DAYS, forecast_month, shortfalls
 from node.daemon.roster import read_roster
 from node.home import Home
+from node.terminal.report import Report, note, table
 
 _RPC_PATIENCE_SECONDS = 3
 

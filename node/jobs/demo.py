@@ -5,11 +5,11 @@ import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from node.cli.progress import stop_on_signal
-from node.cli.report import Report, note, table
 from node.demo.network import BANNER, NODES, Network, first_round, running_services, staying_up
 from node.demo.world import HONEST, MODEL, SUBSTITUTING, SWITCHING
 from node.standings import standings
+from node.terminal.progress import stop_on_signal
+from node.terminal.report import Report, note, table
 
 
 async def demo(once: bool, as_json: bool) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 from kbf.audit.run import Memory
 from kbf.errors import KbfError
 from kbf.reference.document import Reference
-from node.cli.options import EvidenceOptions
-from node.cli.report import Report, note
 from node.faults import explain_fault
 from node.files import check_writable, write_file
 from node.home import Home
+from node.options.common import EvidenceOptions
 from node.publishing.staging import check_publishable
+from node.terminal.report import Report, note
 
 
 def check_keepable(home: Home, options: EvidenceOptions, endpoint: str) -> None:

@@ -9,13 +9,13 @@ from chain.errors import ChainError
 from chain.records import Verdict
 from chain.registry import Registry
 from kbf.names import model_key
-from node.cli.report import Report, note, table
 from node.describing import ago, bearing
 from node.home import Home, required
 from node.ledger.conduct import Conduct, read_conduct
 from node.ledger.lookup import Listing, latest_audits, standings_from
 from node.standings import LIFETIME_SECONDS, Standing, moment
 from node.store.reports import Summary
+from node.terminal.report import Report, note, table
 
 # Reading an auditor's series takes requests, so it is done for a few that use them.
 _AUDITORS_WEIGHED = 5

@@ -9,12 +9,12 @@ from kbf.errors import InputError, UnavailableError
 from kbf.evidence.verify import verify_evidence
 from kbf.ipfs.sources import IpfsSource, parse_source
 from kbf.reference.document import Reference
-from node.cli.report import EXIT_ERROR, Report, note
+from node.cids import cid_bytes
 from node.home import Home, required
-from node.jobs.sources import read_evidence, reference_behind
-from node.ledger.entries import cid_bytes
 from node.publishing.outbox import Delivery, Outbox
 from node.publishing.staging import stage
+from node.sources import read_evidence, reference_behind
+from node.terminal.report import EXIT_ERROR, Report, note
 
 # IPFS never says that it lacks a file, and this machine holds the references of its own audits.
 _REFERENCE_SEARCH_SECONDS = 3

@@ -8,11 +8,11 @@ from kbf.reference.document import Reference
 from kbf.reference.header import Header
 from kbf.rules.base import RuleSettings
 from kbf.rules.outlook import detectable_rate, plan_outlook
-from node.cli.report import Report, table
 from node.describing import describe_reference, reference_age_days
 from node.home import Home
-from node.jobs.sources import read_reference_source
 from node.publishing.staging import revealed_probes, sealed_warning
+from node.sources import read_reference_source
+from node.terminal.report import Report, table
 
 
 async def read(source: str, trust_imported: bool, gateway: str | None) -> Reference:

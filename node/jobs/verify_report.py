@@ -8,9 +8,9 @@ from kbf.errors import InvalidDataError
 from kbf.evidence.checks import Check, failed, passed, run_check, skipped
 from kbf.evidence.finding import AntseedFolder
 from kbf.evidence.verify import Evidence, Verification
-from node.cli.report import EXIT_FAILED_CHECK, Report, table
 from node.describing import ago, caveats, describe_basis, describe_reference, reference_age_days
 from node.summaries import summarise
+from node.terminal.report import EXIT_FAILED_CHECK, Report, table
 
 _WORTH = (
     "A pass proves that the signer stands behind these exchanges and that the result follows from"

@@ -14,10 +14,10 @@ from kbf.evidence.checks import Check, failed, passed, skipped
 from kbf.evidence.finding import AntseedFolder, EvidenceFile
 from kbf.evidence.verify import Evidence, Verification, verify_evidence
 from kbf.ipfs.fetch import Fetcher
-from node.cli.report import EXIT_ERROR, EXIT_FAILED_CHECK, Report
 from node.home import Home
-from node.jobs.sources import locate_evidence
 from node.jobs.verify_report import antseed_report, evidence_report
+from node.sources import locate_evidence
+from node.terminal.report import EXIT_ERROR, EXIT_FAILED_CHECK, Report
 
 if TYPE_CHECKING:
     from chain.registry import Registry
@@ -84,8 +84,8 @@ class _Verifier:
     async def _chain_checks(self, cid: str, evidence: Evidence) -> tuple[list[Check], bool]:
         """And whether the signer has retracted it."""
         if self.registry:
+            from node.cids import cid_bytes
             from node.ledger.checks import Commitments, check_record
-            from node.ledger.entries import cid_bytes
 
             self._commitments = self._commitments or Commitments(self.registry)
             try:

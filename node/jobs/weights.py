@@ -4,8 +4,8 @@ import signal
 from pathlib import Path
 
 from kbf.weights.fingerprint import WeightsFingerprint, compare_weights, fingerprint_weights
-from node.cli.progress import progress_bar
-from node.cli.report import Report, table
+from node.terminal.progress import progress_bar
+from node.terminal.report import Report, table
 
 
 def fingerprint(path: Path, other: Path | None) -> Report:

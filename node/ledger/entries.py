@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from chain.records import Entry, Verdict
 from kbf.audit.plan import SeriesOpening
-from kbf.ipfs.cid import Cid
+from node.cids import cid_bytes
 from node.store.reports import Summary
 
 
@@ -22,11 +22,3 @@ def entry_for(summary: Summary, series: SeriesOpening | None) -> Entry:
         number=series.number if series else 0,
         answers=cid_bytes(summary.rechecks) if summary.rechecks else None,
     )
-
-
-def cid_bytes(text: str) -> bytes:
-    return bytes(Cid.parse(text).as_v1())
-
-
-def cid_text(data: bytes) -> str:
-    return str(Cid.from_bytes(data))

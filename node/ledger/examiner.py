@@ -12,9 +12,9 @@ from kbf.errors import InvalidDataError, InvalidEvidenceError, UnavailableError
 from kbf.evidence.verify import verify_evidence
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.fetch import Fetcher
+from node.cids import cid_text
 from node.home import Home
 from node.ledger.checks import Commitments, check_record
-from node.ledger.entries import cid_text
 from node.store.database import transaction, unflushed
 from node.store.files import Worth
 from node.store.records import Records, Status

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from chain.records import Record, Verdict
 from chain.registry import Registry
 from kbf.ipfs.fetch import Fetcher
+from node.cids import cid_text
 from node.faults import explain_fault
 from node.home import Home
-from node.ledger.entries import cid_text, subject_hash
+from node.ledger.entries import subject_hash
 from node.ledger.examiner import CLOCK_SLACK_SECONDS, STRANGER_SECONDS, Examiner
 from node.standings import LIFETIME_SECONDS, Standing, standings
 from node.store.records import Records, Status

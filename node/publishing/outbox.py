@@ -20,9 +20,10 @@ from kbf.ipfs.blocks import BlockStore, read_stored_file
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.kubo import Kubo
 from kbf.ipfs.pinning import Pinner, PinningService
+from node.cids import cid_bytes, cid_text
 from node.home import Home
 from node.ledger.checks import Commitments, series_of
-from node.ledger.entries import cid_bytes, cid_text, entry_for
+from node.ledger.entries import entry_for
 from node.publishing.staging import retractions
 from node.store.database import transaction
 from node.store.records import Records

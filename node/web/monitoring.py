@@ -9,8 +9,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from node.daemon.status import node_status, worst
 from node.home import Home
+from node.status import node_status, worst
 from node.web.questions import StandingsQuestion
 from node.web.reader import Reader
 

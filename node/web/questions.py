@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from kbf.errors import InvalidDataError
 from kbf.records import Name, Verdict
-from node.ledger.entries import cid_bytes, cid_text
+from node.cids import cid_bytes, cid_text
 from node.settings import Address
 from node.standings import Grade
 

@@ -9,10 +9,10 @@ import pytest
 
 from kbf.simulator.calls import Habit
 from kbf.simulator.server import serve
-from node.cli.companions import BaselineOptions
-from node.cli.options import EndpointOptions, EvidenceOptions, SpendingOptions
 from node.home import Home
 from node.jobs import companions
+from node.options.behaviour import BaselineOptions
+from node.options.common import EndpointOptions, EvidenceOptions, SpendingOptions
 from scripts.services import running_kubo
 from tests.support.chains import chain  # noqa: F401
 from tests.support.command import kbf as run_kbf

@@ -5,9 +5,9 @@ import time
 from functools import cache
 
 from kbf.simulator.models import SimulatedModel
-from node.daemon.status import node_status
 from node.home import Home
 from node.standings import standings
+from node.status import node_status
 from tests.support.references import simulated_reference
 
 MODEL = "aurora-1"

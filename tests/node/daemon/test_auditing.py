@@ -18,8 +18,8 @@ from kbf.simulator.server import serve
 from node.daemon.health import CHANGES_KEPT
 from node.daemon.running import running_node
 from node.daemon.schedule import random_wait
-from node.daemon.status import node_status
 from node.home import Home
+from node.status import node_status
 from tests.node.daemon.support import (
     MODEL,
     audits,

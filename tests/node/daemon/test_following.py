@@ -12,8 +12,9 @@ from kbf.signing import Signer
 from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.provider import SimulatedProvider
 from kbf.simulator.server import serve
+from node.cids import cid_bytes
 from node.daemon.running import running_node
-from node.ledger.entries import cid_bytes, entry_for
+from node.ledger.entries import entry_for
 from node.store.files import Worth
 from node.summaries import summarise
 from node.web.server import serving

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbf.errors import InputError
-from node.daemon.quantities import NEVER, parse_count, parse_duration, parse_megabytes
 from node.daemon.roster import read_roster
 from node.home import Home
+from node.quantities import NEVER, parse_count, parse_duration, parse_megabytes
 from node.settings import Settings
 from tests.node.daemon.support import reference
 

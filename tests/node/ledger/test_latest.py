@@ -11,11 +11,12 @@ from kbf.ipfs.blocks import read_stored_file
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.unixfs import file_cid
 from kbf.simulator.models import Wrapper
+from node.cids import cid_bytes
 from node.home import Home
 from node.jobs.choosing import choose_reference
 from node.jobs.lookup import latest
 from node.ledger import lookup
-from node.ledger.entries import cid_bytes, entry_for, subject_hash
+from node.ledger.entries import entry_for, subject_hash
 from node.ledger.examiner import Examiner
 from node.store.files import Worth
 from node.summaries import summarise

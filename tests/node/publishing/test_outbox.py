@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from kbf import InputError, Signer
+from node.cids import cid_bytes
 from node.home import Home
 from node.ledger.conduct import judge_conduct
-from node.ledger.entries import cid_bytes
 from node.publishing import outbox
 from node.publishing.series import SeriesLease
 from node.publishing.staging import check_publishable, stage

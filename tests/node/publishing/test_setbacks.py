@@ -8,9 +8,10 @@ from kbf import InputError, UnavailableError
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.fetch import Fetcher
 from kbf.ipfs.kubo import Kubo
+from node.cids import cid_bytes
 from node.home import Home
 from node.jobs import publishing
-from node.ledger.entries import cid_bytes, entry_for
+from node.ledger.entries import entry_for
 from node.publishing import outbox
 from node.publishing.series import SeriesLease
 from node.publishing.staging import stage

@@ -7,9 +7,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbf.errors import InputError
-from node.daemon.status import Condition, conditions, heartbeat
 from node.ledger.examiner import give_way
 from node.publishing.staging import stage
+from node.status import Condition, conditions, heartbeat
 from node.web.server import serving
 from tests.node.web.world import (
     ENDPOINT,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from node.cli.report import note, printable
+from node.terminal.report import note, printable
 
 ShowProgress = Callable[[str, int, int | None], None]
 """Takes the stage, the work done in it, and its total if that is known."""

@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from kbf.endpoints.base import WireFormat
 from kbf.errors import InputError
-from node.cli.report import note
+from node.terminal.report import note
 
 if TYPE_CHECKING:
     from kbf.asking.spending import Limits
@@ -34,7 +35,7 @@ class TargetOptions:
     base_url: Annotated[str, Option(metavar="URL", help="The endpoint, such as https://host/v1.")]
     model: Annotated[str | None, Option(metavar="NAME", help="The model id to request.")] = None
     protocol: Annotated[
-        Literal["openai", "anthropic", "responses"] | None,
+        WireFormat | None,
         Option(case_sensitive=False, help="The endpoint's API; openai unless given."),
     ] = None
     api_key_env: Annotated[

@@ -1,0 +1,1 @@
+"""All that is written to a terminal: results, notes and progress."""
