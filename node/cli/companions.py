@@ -25,9 +25,9 @@ async def health(
 
     The requests go one at a time, with 10 s each. Exits with 1 when none is answered.
     """
-    from node.jobs import companions
+    from node.jobs.health import health
 
-    return await companions.health(endpoint, evidence, samples)
+    return await health(endpoint, evidence, samples)
 
 
 async def behaviour(
@@ -40,9 +40,9 @@ async def behaviour(
 
     Twelve cheap probes give a similarity, never a verdict on which model answers.
     """
-    from node.jobs import companions
+    from node.jobs.behaviour import behaviour
 
-    return await companions.behaviour(endpoint, baseline, spending, evidence)
+    return await behaviour(endpoint, baseline, spending, evidence)
 
 
 async def weights(

@@ -23,8 +23,9 @@ from node.daemon.roster import Assignment
 from node.daemon.schedule import Schedule, random_wait
 from node.daemon.spending import Budget, Purse
 from node.faults import explain_fault
+from node.publishing.sealed import revealed_probes
 from node.publishing.series import SeriesLease
-from node.publishing.staging import revealed_probes, stage
+from node.publishing.staging import stage
 from node.quantities import HOUR, NEVER
 from node.store.database import transaction
 from node.store.notes import Notes

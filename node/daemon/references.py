@@ -20,7 +20,7 @@ from node.describing import describe_reference, measured_at
 from node.files import write_file
 from node.home import Home
 from node.journals import journal_path
-from node.publishing.staging import sealed_warning
+from node.publishing.sealed import sealed_warning
 from node.quantities import DAY, NEVER
 from node.settings import Official
 from node.sources import read_reference_source

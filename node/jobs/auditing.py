@@ -18,7 +18,7 @@ from node.home import Home
 from node.jobs.audit_report import audit_report, dry_run_report
 from node.jobs.keeping import check_keepable, keep_evidence, remembering
 from node.options.auditing import AuditOptions
-from node.publishing.staging import revealed_probes, sealed_warning
+from node.publishing.sealed import revealed_probes, sealed_warning
 from node.sources import (
     locate_evidence,
     read_evidence,

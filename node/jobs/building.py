@@ -120,7 +120,7 @@ async def _run(
     ending = [f"Spent {describe_usage(requests, usage)}.", f"Written to {options.out}."]
     if sealed:
         ending.append("Keep that file to yourself: whoever has it knows every probe.")
-    return Report({**report.data, **data}, [*report.lines, "", *ending])
+    return report.followed_by(Report(data, ending))
 
 
 async def _open_endpoints(

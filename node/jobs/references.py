@@ -10,7 +10,7 @@ from kbf.rules.base import RuleSettings
 from kbf.rules.outlook import detectable_rate, plan_outlook
 from node.describing import describe_reference, reference_age_days
 from node.home import Home
-from node.publishing.staging import revealed_probes, sealed_warning
+from node.publishing.sealed import revealed_probes, sealed_warning
 from node.sources import read_reference_source
 from node.terminal.report import Report, table
 

@@ -8,15 +8,14 @@ from kbf.audit.evidence import AuditEvidence
 from kbf.audit.series import opened_commitment
 from kbf.errors import InputError
 from kbf.evidence.verify import verify_evidence
-from kbf.reference.document import Reference, SignedHeader
+from kbf.reference.document import Reference
 from node.home import Home
+from node.publishing.sealed import note_revealed
 from node.store.database import transaction
 from node.store.files import Worth
 from node.store.notes import Notes
 from node.summaries import summarise
 
-# About two audits' worth.
-_SECRET_PROBES_NEEDED = 80
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home", ".home.arpa", ".corp")
 
 
@@ -66,34 +65,9 @@ def retractions(home: Home) -> Notes[float]:
     return Notes(home.database, "retractions", float)
 
 
-def revealed_probes(home: Home, reference: Reference) -> set[int]:
-    query = "SELECT probe FROM revealed_probes WHERE reference_id = ?"
-    return {probe for (probe,) in home.database.execute(query, (_probes_id(reference.signed),))}
-
-
-def _probes_id(reference: SignedHeader) -> str:
-    """Calibrating gives a new id to the same probes, in the same order."""
-    return reference.header.origin.source_id or reference.reference_id
-
-
-def sealed_warning(home: Home, reference: Reference) -> str | None:
-    """Words for the operator once a sealed reference has few secrets left."""
-    total = reference.header.probe_count
-    left = total - len(revealed_probes(home, reference))
-    if reference.header.sealed and left < total and left < _SECRET_PROBES_NEEDED:
-        return (
-            f"published audits have revealed all but {left} of this sealed reference's {total}"
-            " probes; build a new one, or later audits will ask public probes"
-        )
-    return None
-
-
 def _note_audit(home: Home, evidence: AuditEvidence, reference: Reference | None) -> None:
     if evidence.reference.header.sealed:
-        home.database.executemany(
-            "INSERT OR IGNORE INTO revealed_probes VALUES (?, ?)",
-            [(_probes_id(evidence.reference), each.index) for each in evidence.probes],
-        )
+        note_revealed(home, evidence)
     elif reference:
         if reference.cid != evidence.reference_cid:
             raise InputError("that is not the reference that this audit used")

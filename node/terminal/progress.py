@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from node.terminal.report import note, printable
 
@@ -36,6 +37,13 @@ def progress_bar(*, log_stages: bool = False) -> Iterator[ShowProgress]:
         yield lambda stage, done, total: bar.update(
             task, description=printable(stage), completed=done, total=total
         )
+
+
+def counting(show: ShowProgress, stage: str, total: int | None = None) -> Callable[[object], None]:
+    """A callback that counts each call as one piece of the stage's work."""
+    done = count(1)
+    show(stage, 0, total)
+    return lambda _: show(stage, next(done), total)
 
 
 @contextmanager

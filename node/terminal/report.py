@@ -21,6 +21,10 @@ class Report:
     """For a person."""
     exit_code: int = 0
 
+    def followed_by(self, other: "Report") -> "Report":
+        lines = [*self.lines, "", *other.lines]
+        return Report({**self.data, **other.data}, lines, self.exit_code or other.exit_code)
+
     def show(self, as_json: bool) -> None:
         text = json.dumps(self.data) if as_json else "\n".join(map(printable, self.lines))
         print(text, flush=True)

@@ -10,7 +10,7 @@ import pytest
 from kbf.simulator.calls import Habit
 from kbf.simulator.server import serve
 from node.home import Home
-from node.jobs import companions
+from node.jobs import behaviour as behaviour_job
 from node.options.behaviour import BaselineOptions
 from node.options.common import EndpointOptions, EvidenceOptions, SpendingOptions
 from scripts.services import running_kubo
@@ -98,12 +98,12 @@ async def test_each_key_goes_only_to_its_own_url():
 
 async def test_a_preset_takes_its_makers_key_protocol_and_model_id(monkeypatch):
     async with two_endpoints() as (candidate, _, target, origin):
-        preset = replace(companions.PRESETS["anthropic"], base_url=origin[1])
-        monkeypatch.setattr(companions, "PRESETS", {"anthropic": preset})
+        preset = replace(behaviour_job.PRESETS["anthropic"], base_url=origin[1])
+        monkeypatch.setattr(behaviour_job, "PRESETS", {"anthropic": preset})
         monkeypatch.setenv("ANTHROPIC_API_KEY", OFFICIAL_KEY)
         monkeypatch.setenv("VERIFY_API_KEY", KEY)
         candidate.models[f"maker/{MODEL}"] = candidate.models[MODEL]
-        report = await companions.behaviour(
+        report = await behaviour_job.behaviour(
             EndpointOptions(base_url=target[1], model=f"maker/{MODEL}"),
             BaselineOptions(official="anthropic"),
             SpendingOptions(),

@@ -1,68 +1,13 @@
-"""Health and behaviour reports, for a person and for `--json`."""
+"""A behaviour report, and its dry run's, for a person and as JSON."""
 
 from collections.abc import Sequence
 
 from kbf.asking.spending import Usage
 from kbf.companions.behaviour_evidence import BehaviourEvidence
 from kbf.companions.comparison import Likeness
-from kbf.companions.health import HealthResult
-from kbf.companions.health_evidence import Sample
 from kbf.endpoints.target import Target
 from node.describing import describe_usage, why_stopped
 from node.terminal.report import EXIT_ERROR, Report, table
-
-_TRAITS = {
-    "model_id": "model id",
-    "schema_validity": "schema",
-    "usage": "usage",
-    "finish_reason": "finish reason",
-}
-
-
-def health_report(result: HealthResult) -> Report:
-    evidence, summary = result.evidence, result.evidence.result
-    heading = ("sent", "outcome", "HTTP", "ms", "model", "finish", "tokens", "error")
-    lines = [
-        f"{evidence.target.identity} is {evidence.headline}",
-        "",
-        *table([heading, *map(_sample_row, evidence.samples)]),
-        "",
-        f"Available  {summary.availability:.0%}",
-    ]
-    if latency := summary.latency:
-        lines.append(
-            f"Latency    {latency.min_ms} to {latency.max_ms} ms, median {latency.median_ms:.0f};"
-            f" range over median {latency.range_over_median:.2f}"
-        )
-    for title, state in (("Steady", True), ("Varying", False)):
-        if traits := [_TRAITS[name] for name, alike in summary.consistency if alike is state]:
-            lines.append(f"{title:<11}{', '.join(traits)}")
-    if len(evidence.samples) < evidence.plan.samples:
-        lines.append("Stopped    the endpoint asked for a pause longer than the run")
-    data = {
-        "target": evidence.target.to_json(),
-        "down": result.down,
-        "cause": result.cause,
-        "headline": evidence.headline,
-        **summary.to_json(),
-        "samples": [sample.to_json() for sample in evidence.samples],
-    }
-    return Report(data, lines, EXIT_ERROR if result.down else 0)
-
-
-def _sample_row(sample: Sample) -> list[object]:
-    tokens = (sample.prompt_tokens, sample.completion_tokens)
-    cells = (
-        sample.sent_at[11:19],
-        sample.outcome,
-        sample.status,
-        sample.latency_ms,
-        sample.returned_model,
-        sample.finish_reason,
-        None if None in tokens else "{}+{}".format(*tokens),
-        sample.error,
-    )
-    return ["-" if cell is None else cell for cell in cells]
 
 
 def behaviour_report(evidence: BehaviourEvidence) -> Report:

@@ -1,16 +1,12 @@
-"""`kbf health` and `kbf behaviour`."""
+"""`kbf behaviour`."""
 
 import os
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import count
 
-from kbf.asking.exchange import Outcome
 from kbf.asking.spending import CEILING_EXPLANATIONS, Limits
 from kbf.companions.behaviour import compare_behaviour, read_baseline, sample_baseline
 from kbf.companions.behaviour_evidence import BaselineEvidence
-from kbf.companions.health import check_health
 from kbf.companions.sampling import BASELINE_ROUNDS, CANDIDATE_ROUNDS, estimate
 from kbf.endpoints.base import WireFormat
 from kbf.endpoints.http import ENDPOINTS, HttpEndpoint
@@ -19,19 +15,13 @@ from kbf.errors import BudgetError, InputError, KbfError
 from kbf.evidence.envelope import Signed
 from node.describing import why_stopped
 from node.home import Home
-from node.jobs.companion_reports import behaviour_report, dry_run_report, health_report
-from node.jobs.keeping import check_keepable, keep_evidence, remembering
+from node.jobs.behaviour_report import behaviour_report, dry_run_report
+from node.jobs.keeping import check_keepable, keep_evidence
 from node.options.behaviour import OFFICIAL_KEY_VARIABLE, BaselineOptions, Preset
-from node.options.common import (
-    EndpointOptions,
-    EvidenceOptions,
-    SpendingOptions,
-    TargetOptions,
-    api_key_from,
-)
+from node.options.common import EndpointOptions, EvidenceOptions, SpendingOptions, api_key_from
 from node.publishing.staging import check_publishable
 from node.sources import read_evidence
-from node.terminal.progress import ShowProgress, progress_bar, stop_on_signal
+from node.terminal.progress import counting, progress_bar, stop_on_signal
 from node.terminal.report import Report, note
 
 
@@ -47,29 +37,6 @@ PRESETS: dict[Preset, _Official] = {
     "anthropic": _Official("https://api.anthropic.com/v1", "anthropic", "ANTHROPIC_API_KEY"),
     "deepseek": _Official("https://api.deepseek.com/v1", "openai", "DEEPSEEK_API_KEY"),
 }
-
-
-async def health(options: TargetOptions, keeping: EvidenceOptions, samples: int) -> Report:
-    if not options.model:
-        raise InputError("give the model id to request with --model")
-    home = Home()
-    async with options.endpoint() as endpoint:
-        check_keepable(home, keeping, endpoint.name)
-        with progress_bar() as show, remembering(home) as memory:
-            result = await check_health(
-                endpoint=endpoint,
-                model=options.model,
-                provider=options.provider,
-                samples=samples,
-                signer=home.signer,
-                memory=memory,
-                on_outcome=_counter(show, "Control requests", samples),
-            )
-    if result.cause:
-        note(f"error: {endpoint.name} is down: {result.cause}")
-    return _joined(
-        health_report(result), await keep_evidence(home, keeping, result.data, result.cid)
-    )
 
 
 async def behaviour(
@@ -110,10 +77,10 @@ async def behaviour(
                 concurrency=options.concurrency,
                 timeout=options.timeout,
                 stop=stop,
-                on_outcome=_counter(show, f"Asking {endpoint.name}"),
+                on_outcome=counting(show, f"Asking {endpoint.name}"),
             )
     kept = await keep_evidence(home, keeping, result.data, result.cid)
-    return _joined(behaviour_report(result.evidence), kept)
+    return behaviour_report(result.evidence).followed_by(kept)
 
 
 def _official_endpoint(source: BaselineOptions, *, with_key: bool) -> HttpEndpoint | None:
@@ -170,7 +137,7 @@ async def _fresh_baseline(
             concurrency=options.concurrency,
             timeout=options.timeout,
             stop=stop,
-            on_outcome=_counter(show, f"Sampling {official.name}"),
+            on_outcome=counting(show, f"Sampling {official.name}"),
         )
     kept = await keep_evidence(home, saving, baseline.data, baseline.cid)
     note(f"Saved {baseline.evidence.headline}; reuse it with --baseline {kept.data['file']}")
@@ -195,14 +162,3 @@ def _check_origin_publishable(origin: Target) -> None:
             f"the baseline names {origin.endpoint}, a private host;"
             " to publish the report, sample it with --official-label"
         ) from None
-
-
-def _counter(show: ShowProgress, stage: str, total: int | None = None) -> Callable[[Outcome], None]:
-    done = count(1)
-    show(stage, 0, total)
-    return lambda _: show(stage, next(done), total)
-
-
-def _joined(found: Report, kept: Report) -> Report:
-    lines = [*found.lines, "", *kept.lines]
-    return Report({**found.data, **kept.data}, lines, found.exit_code or kept.exit_code)

@@ -1,0 +1,37 @@
+"""Which probes of a sealed reference this node has made public."""
+
+from kbf.audit.evidence import AuditEvidence
+from kbf.reference.document import Reference, SignedHeader
+from node.home import Home
+
+# About two audits' worth.
+_SECRET_PROBES_NEEDED = 80
+
+
+def note_revealed(home: Home, evidence: AuditEvidence) -> None:
+    home.database.executemany(
+        "INSERT OR IGNORE INTO revealed_probes VALUES (?, ?)",
+        [(_probes_id(evidence.reference), each.index) for each in evidence.probes],
+    )
+
+
+def revealed_probes(home: Home, reference: Reference) -> set[int]:
+    query = "SELECT probe FROM revealed_probes WHERE reference_id = ?"
+    return {probe for (probe,) in home.database.execute(query, (_probes_id(reference.signed),))}
+
+
+def sealed_warning(home: Home, reference: Reference) -> str | None:
+    """Words for the operator once a sealed reference has few secrets left."""
+    total = reference.header.probe_count
+    left = total - len(revealed_probes(home, reference))
+    if reference.header.sealed and left < total and left < _SECRET_PROBES_NEEDED:
+        return (
+            f"published audits have revealed all but {left} of this sealed reference's {total}"
+            " probes; build a new one, or later audits will ask public probes"
+        )
+    return None
+
+
+def _probes_id(reference: SignedHeader) -> str:
+    """Calibrating gives a new id to the same probes, in the same order."""
+    return reference.header.origin.source_id or reference.reference_id
