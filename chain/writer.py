@@ -11,7 +11,7 @@ from chain.transactions import Call
 from chain.wallet import Wallet
 
 # The dearest fifty records stay under the 2**24 gas that EIP-7825 allows a transaction.
-_BATCH = 50
+RECORDS_PER_TRANSACTION = 50
 _REORGANISED = "the chain dropped the transaction in a reorg"
 
 
@@ -45,8 +45,8 @@ class Writer:
         found = await self.registry.find(self.wallet.address, cids)
         missing = [contract.entry_row(entry) for entry in entries if entry.cid not in found]
         receipt = None
-        for first in range(0, len(missing), _BATCH):
-            receipt = await self._send("record", missing[first : first + _BATCH])
+        for first in range(0, len(missing), RECORDS_PER_TRANSACTION):
+            receipt = await self._send("record", missing[first : first + RECORDS_PER_TRANSACTION])
         if receipt:
             found = await self.registry.find(self.wallet.address, cids, not_before=receipt.block)
         if found.keys() != set(cids):

@@ -9,10 +9,13 @@ from kbf.audit.conditions import CONDITION_EXPLANATIONS, Condition
 from kbf.audit.procedure import Findings
 from kbf.endpoints.failures import EXPLANATIONS
 from kbf.reference.header import Header
+from node.quantities import DAY, HOUR, MINUTE
+
+UNCOMMITTED = "uncommitted: the auditor could choose the seed"
 
 _ORIGINS = {"built": "built with kbf", "antseed": "from Antseed", "paper": "from the KBF paper"}
 _UNRECORDED_BY_THE_PAPER = ("thinking-on", "thinking-off", "temperature-refused")
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+_UNITS = (("day", DAY), ("hour", HOUR), ("minute", MINUTE))
 
 
 def ago(when: str | float) -> str:
@@ -30,7 +33,7 @@ def measured_at(header: Header) -> str:
 
 
 def reference_age_days(header: Header) -> int:
-    return max(0, int((time.time() - _seconds(measured_at(header))) // 86400))
+    return max(0, int((time.time() - _seconds(measured_at(header))) // DAY))
 
 
 def describe_reference(header: Header) -> str:

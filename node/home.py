@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from chain.registry import Registry
     from chain.writer import Writer
 
+BRIEF_PATIENCE = 3
+"""Seconds to wait for a chain that the work can do without."""
+
 
 class Home:
     """Each part is opened, and made, only when first used."""

@@ -17,10 +17,9 @@ from kbf.ipfs.unixfs import file_cid
 from kbf.reference.catalogue import find_in_catalogue, load_catalogue_reference
 from kbf.reference.document import Reference
 from kbf.reference.loading import load_reference, read_reference
-from node.home import Home
+from node.home import BRIEF_PATIENCE, Home
 
 _RECENT_RECORDS = 256
-_RPC_PATIENCE_SECONDS = 3
 
 
 async def locate_evidence(
@@ -102,7 +101,7 @@ async def _announced_gateways(home: Home, cid: Cid, auditors: Iterable[str]) -> 
         urls += [url for (url,) in home.database.execute(query, (str(cid),))]
     # Other sources may well have the file, so a chain that is down stops nothing.
     with suppress(ChainError):
-        async with home.registry(_RPC_PATIENCE_SECONDS) as registry:
+        async with home.registry(BRIEF_PATIENCE) as registry:
             if registry:
                 seen = max(0, await registry.record_count() - _RECENT_RECORDS)
                 recent = (await registry.changes(Cursor(records=seen))).records

@@ -11,9 +11,10 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from kbf.records import timestamp
+from node.quantities import DAY
 from node.store.reports import DECISIVE
 
-LIFETIME_SECONDS = 7 * 24 * 3600
+LIFETIME_SECONDS = 7 * DAY
 # Of the year 9999, where dates end.
 _LAST_SECOND = 253402300799
 

@@ -1,9 +1,12 @@
 """What an audit would spend, for a dry run."""
 
+from functools import partial
+from typing import Self
+
 from kbf.asking.asker import RetryPolicy
 from kbf.asking.discovery import discovery_prompt
 from kbf.asking.prompts import batch_prompt
-from kbf.asking.spending import Limits, most_prompt_tokens
+from kbf.asking.spending import Limits, Prices, most_prompt_tokens
 from kbf.asking.switches import LADDERS, THINKING_TOKENS
 from kbf.endpoints.base import WireFormat
 from kbf.randomness import HashStream
@@ -13,7 +16,7 @@ from kbf.rules.base import RuleSettings
 from kbf.rules.outlook import plan_outlook
 
 _BYTES_PER_TOKEN = 3.5
-_TOKENS_PER_BARE_ANSWER = 7
+TOKENS_PER_BARE_ANSWER = 7
 
 
 class Spend(Record):
@@ -21,6 +24,12 @@ class Spend(Record):
     prompt_tokens: Count
     completion_tokens: Count
     cost: float | None = None
+
+    @classmethod
+    def priced(cls, requests: int, prompt: float, completion: float, prices: Prices | None) -> Self:
+        sent, written = round(prompt), round(completion)
+        cost = prices.cost(sent, written) if prices else None
+        return cls(requests=requests, prompt_tokens=sent, completion_tokens=written, cost=cost)
 
 
 class Estimate(Record):
@@ -49,15 +58,7 @@ def estimate_audit(
     usual = batch_prompt([by_length[len(by_length) // 2]] * usual_size, settings.style, stream)
     longest = batch_prompt(by_length[-settings.batch_size :], settings.style, stream)
     discovery = discovery_prompt(settings.style)
-
-    def spend(requests: int, prompt_tokens: float, completion_tokens: float) -> Spend:
-        tokens = round(prompt_tokens), round(completion_tokens)
-        return Spend(
-            requests=requests,
-            prompt_tokens=tokens[0],
-            completion_tokens=tokens[1],
-            cost=limits.prices.cost(*tokens) if limits.prices else None,
-        )
+    spend = partial(Spend.priced, prices=limits.prices)
 
     def worst(thinking_tokens: int | None) -> Spend:
         attempts = len(LADDERS[protocol]) + 1 if discover_thinking else 0
@@ -73,7 +74,7 @@ def estimate_audit(
 
     sent = sum(len(message["content"].encode()) for message in usual.messages)
     echoed = sum(len(q.encode()) for q in usual.questions) if settings.style == "copy" else 0
-    answers = _TOKENS_PER_BARE_ANSWER * usual_size + echoed / _BYTES_PER_TOKEN
+    answers = TOKENS_PER_BARE_ANSWER * usual_size + echoed / _BYTES_PER_TOKEN
     requests = outlook.requests.expected
     return Estimate(
         expected=spend(requests, requests * sent / _BYTES_PER_TOKEN, requests * answers),

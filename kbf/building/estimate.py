@@ -8,7 +8,7 @@ from kbf.asking.discovery import discovery_prompt
 from kbf.asking.prompts import Prompt, PromptStyle, batch_prompt
 from kbf.asking.spending import Prices, most_prompt_tokens
 from kbf.asking.switches import LADDERS
-from kbf.audit.estimate import Spend
+from kbf.audit.estimate import TOKENS_PER_BARE_ANSWER, Spend
 from kbf.building import proposing, stability
 from kbf.building.build import SHORTLIST
 from kbf.building.facts import Asked, Candidate, by_domain
@@ -21,7 +21,6 @@ from kbf.rules.selection import batch_count
 _STABLE_SHARE = 0.6
 _SHARE_OF_BOUND = 0.4
 """About how much of a bound on tokens is really used."""
-_TOKENS_PER_BARE_ANSWER = 7
 _USUAL_NAME = "a name of the usual length"
 
 Load = list[tuple[int, Prompt]]
@@ -95,17 +94,12 @@ def _estimate(
 ) -> BuildEstimate:
     def usual_reply(prompt: Prompt) -> float:
         if prompt.questions and style != "copy":
-            return _TOKENS_PER_BARE_ANSWER * len(prompt.questions)
+            return TOKENS_PER_BARE_ANSWER * len(prompt.questions)
         return prompt.max_tokens * _SHARE_OF_BOUND
 
     def spend(load: Load, prompt_share: float, replies: float) -> Spend:
-        sent = round(prompt_share * sum(n * most_prompt_tokens(prompt) for n, prompt in load))
-        return Spend(
-            requests=sum(n for n, _ in load),
-            prompt_tokens=sent,
-            completion_tokens=round(replies),
-            cost=prices.cost(sent, round(replies)) if prices else None,
-        )
+        sent = prompt_share * sum(n * most_prompt_tokens(prompt) for n, prompt in load)
+        return Spend.priced(sum(n for n, _ in load), sent, replies, prices)
 
     discovery, attempts = discovery_prompt(style or "copy"), len(LADDERS["openai"]) + 2
     expected, worst = [*expected, (models, discovery)], [*worst, (models * attempts, discovery)]

@@ -16,7 +16,7 @@ from kbf.names import model_key
 from kbf.reference.document import Reference
 from kbf.rules.drift import DEEPER_AUDIT
 from node.daemon.health import HealthWatch
-from node.daemon.loops import Loops
+from node.daemon.loops import Loops, auditing_loop
 from node.daemon.rechecks import Rechecks
 from node.daemon.references import Keeper
 from node.daemon.roster import Assignment
@@ -47,7 +47,7 @@ class Means:
 
 class Auditor:
     def __init__(self, means: Means, keeper: Keeper, who: Assignment) -> None:
-        self.name = f"targets: {who.identity}"
+        self.name = auditing_loop(who.identity)
         self.who = who
         self.official: Auditor | None = None
         self.health: HealthWatch | None = None

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection
 
+from chain.contract import PAGE
 from chain.records import Cursor
 from chain.registry import Registry
 from node.daemon.loops import Loops
@@ -87,7 +88,7 @@ class Follower:
     async def _look_ahead(self) -> None:
         """However long a flood takes to read, trusted auditors' newest records do not wait."""
         for auditor in self._trusted:
-            self._records.note((await self._registry.by_auditor(auditor, limit=256)).items)
+            self._records.note((await self._registry.by_auditor(auditor, limit=PAGE)).items)
 
     def _report(self, cursor: Cursor) -> None:
         if self._pages_behind:

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 from kbf.companions.health import HealthResult, check_health
 from kbf.names import model_key
-from node.daemon.loops import Loops
+from node.daemon.loops import Loops, auditing_loop
 from node.daemon.references import Keeper
 from node.daemon.roster import Assignment
 from node.daemon.spending import Budget
+from node.publishing.staging import is_staged
 from node.quantities import DAY
 from node.store.database import transaction
 from node.store.files import Worth
@@ -37,7 +38,6 @@ class _Pulse:
 class HealthWatch:
     def __init__(self, loops: Loops, budget: Budget, keeper: Keeper, who: Assignment) -> None:
         self.name = f"health: {who.identity}"
-        self.audits = f"targets: {who.identity}"
         self._loops, self._home = loops, loops.home
         self._budget, self._keeper, self._who = budget, keeper, who
         self._notes = Notes(self._home.database, "health", _Pulse)
@@ -68,7 +68,7 @@ class HealthWatch:
                 )
             self._due = time.time() + who.health_every * random.uniform(0.5, 1.5)
             self._keep(result)
-            self._loops.wake(self.audits)
+            self._loops.wake(auditing_loop(who.identity))
         if self._pulse.down_since:
             self._loops.report(self.name, "waiting", "down", self._pulse.cause)
         else:
@@ -94,8 +94,7 @@ class HealthWatch:
             home.files.keep(result.data, Worth.OWN)
             home.reports.add(summary)
             for cid in {*before.changes, before.newest} - {*pulse.changes}:
-                published = home.database.execute("SELECT 1 FROM outbox WHERE cid = ?", (cid,))
-                if cid and not published.fetchall():
+                if cid and not is_staged(home, cid):
                     home.reports.remove(cid, home.signer.address)
                     home.files.drop(cid)
             self._save(pulse)

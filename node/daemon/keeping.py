@@ -13,10 +13,10 @@ from kbf.ipfs.blocks import read_stored_file
 from kbf.ipfs.cid import Cid
 from kbf.ipfs.fetch import Fetcher
 from kbf.reference.loading import read_reference
-from node.daemon.loops import Loops, backoff
+from node.daemon.loops import Loops, auditing_loop, backoff
 from node.daemon.rechecks import Rechecks
 from node.ledger.examiner import Examiner
-from node.publishing.staging import stage
+from node.publishing.staging import is_staged, stage
 from node.quantities import DAY
 from node.store.database import transaction
 from node.store.files import Worth
@@ -90,7 +90,7 @@ class Keeping:
         if summary.auditor == self._home.address and not summary.retracted:
             self._reclaim(summary.cid)
         if self._rechecks.consider(summary):
-            self._loops.wake(f"targets: {summary.endpoint}")
+            self._loops.wake(auditing_loop(summary.endpoint))
         cid, worth = summary.reference_cid, self._examiner.worth(summary.auditor)
         if cid and worth > Worth.STRANGER and not self._home.files.renew(cid, worth):
             self._linked[cid] = _Linked(summary.auditor, summary.reference_id)
@@ -99,7 +99,7 @@ class Keeping:
     def _reclaim(self, cid: str) -> None:
         """Our own audit from after a restored backup: pin it again, and know what it revealed."""
         home = self._home
-        if not home.database.execute("SELECT 1 FROM outbox WHERE cid = ?", (cid,)).fetchall():
+        if not is_staged(home, cid):
             with suppress(KbfError):
                 stage(home, read_stored_file(home.files, Cid.parse(cid)))
 

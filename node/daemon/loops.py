@@ -26,6 +26,11 @@ def backoff(first: float, failures: int, longest: float) -> float:
     return min(first * float(2 ** min(failures, 30)), longest)
 
 
+def auditing_loop(endpoint: str) -> str:
+    """The name under which an endpoint's audits report, and are woken."""
+    return f"targets: {endpoint}"
+
+
 class Loops:
     def __init__(self, home: Home, log: Callable[[str], None]) -> None:
         self.home = home

@@ -1,6 +1,7 @@
 """An audit's result, and a dry run's, for a person and as JSON."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from kbf.audit.run import AuditResult
@@ -78,24 +79,13 @@ def audit_report(result: AuditResult, kept: Report, show_mismatches: bool) -> Re
 
 
 def dry_run_report(reference: Reference, estimate: "Estimate", max_cost: float | None) -> Report:
-    def row(case: str, spend: "Spend") -> tuple[object, ...]:
-        cost = "unknown" if spend.cost is None else f"{spend.cost:.4g}"
-        return (
-            case,
-            spend.requests,
-            f"{spend.prompt_tokens:,}",
-            f"{spend.completion_tokens:,}",
-            cost,
-        )
-
-    rows = [
-        ("", "requests", "prompt tokens", "completion tokens", "cost"),
-        row("expected", estimate.expected),
-        row("worst case", estimate.worst),
-        row("worst, if it always thinks", estimate.worst_with_thinking),
-    ]
+    cases = {
+        "expected": estimate.expected,
+        "worst case": estimate.worst,
+        "worst, if it always thinks": estimate.worst_with_thinking,
+    }
     lines = ["Dry run: nothing was sent.", f"Reference  {describe_reference(reference.header)}"]
-    lines += table(rows)
+    lines += spending_table(cases, unpriced="unknown")
     lines.append(f"A request that fails is sent up to {estimate.tries} times.")
     if estimate.worst.cost is None:
         lines.append("Give --input-price and --output-price, per million tokens, to see costs.")
@@ -103,6 +93,20 @@ def dry_run_report(reference: Reference, estimate: "Estimate", max_cost: float |
         lines.append(f"--max-cost would stop the run at {max_cost:g}.")
     data = {"dryRun": True, "requests": estimate.expected.requests, **_reference_json(reference)}
     return Report(data | estimate.model_dump(by_alias=True), lines)
+
+
+def spending_table(cases: Mapping[str, "Spend"], unpriced: str) -> list[str]:
+    rows = [
+        (
+            case,
+            spend.requests,
+            f"{spend.prompt_tokens:,}",
+            f"{spend.completion_tokens:,}",
+            unpriced if spend.cost is None else f"{spend.cost:.4g}",
+        )
+        for case, spend in cases.items()
+    ]
+    return table([("", "requests", "prompt tokens", "completion tokens", "cost"), *rows])
 
 
 def _reference_json(reference: Reference) -> dict[str, object]:

@@ -19,12 +19,13 @@ from kbf.reference.document import Reference
 from node.describing import describe_usage
 from node.files import check_writable, write_file
 from node.home import Home
+from node.jobs.audit_report import spending_table
 from node.jobs.references import describe
 from node.journals import journal_path
 from node.options.building import BuildOptions, MeasuringOptions
 from node.options.common import api_key_from
 from node.terminal.progress import progress_bar, stop_on_signal
-from node.terminal.report import Report, note, table
+from node.terminal.report import Report, note
 
 _CONTRAST_SETTINGS = ("url", "key-env", "protocol")
 
@@ -161,19 +162,10 @@ async def _weights_root(path: Path) -> str:
 
 
 def _dry_run(estimate: BuildEstimate) -> Report:
-    rows = [
-        (
-            case,
-            spend.requests,
-            f"{spend.prompt_tokens:,}",
-            f"{spend.completion_tokens:,}",
-            "give --input-price and --output-price" if spend.cost is None else f"{spend.cost:.4g}",
-        )
-        for case, spend in zip(("roughly", "if nothing is dropped"), estimate, strict=True)
-    ]
+    cases = {"roughly": estimate.expected, "if nothing is dropped": estimate.worst}
     lines = [
         "Dry run: nothing was sent.",
-        *table([("", "requests", "prompt tokens", "completion tokens", "cost"), *rows]),
+        *spending_table(cases, unpriced="give --input-price and --output-price"),
         "A model that cannot stop thinking costs far more; --max-cost sets a firm ceiling.",
     ]
     spends = {case: spend.to_json() for case, spend in estimate._asdict().items()}

@@ -10,12 +10,10 @@ from filelock import Timeout
 from chain.errors import ChainError
 from kbf.errors import InputError
 from node.files import write_file
-from node.home import Home
+from node.home import BRIEF_PATIENCE, Home
 from node.status import NOT_RUNNING, daemon_lock, node_status, worst
 from node.terminal.progress import stop_on_signal
 from node.terminal.report import EXIT_ERROR, Report, note
-
-_RPC_PATIENCE_SECONDS = 3
 
 
 def write_settings(force: bool) -> Report:
@@ -71,7 +69,7 @@ async def invitation() -> Report:
     settings, chain_id = home.settings, None
     address = home.signer.address if settings.target else home.address
     with suppress(ChainError):
-        async with home.registry(_RPC_PATIENCE_SECONDS) as registry:
+        async with home.registry(BRIEF_PATIENCE) as registry:
             chain_id = await registry.rpc.chain_id() if registry else None
     shared = {
         "trust": [address] if address else None,

@@ -3,10 +3,8 @@
 from chain.errors import ChainError
 from node.daemon.forecast import MONTH_DAYS, forecast_month, shortfalls
 from node.daemon.roster import read_roster
-from node.home import Home
+from node.home import BRIEF_PATIENCE, Home
 from node.terminal.report import Report, note, table
-
-_RPC_PATIENCE_SECONDS = 3
 
 
 async def dry_run_report() -> Report:
@@ -54,7 +52,7 @@ async def dry_run_report() -> Report:
 
 async def _gas_price(home: Home) -> int | None:
     try:
-        async with home.registry(_RPC_PATIENCE_SECONDS) as registry:
+        async with home.registry(BRIEF_PATIENCE) as registry:
             return await registry.rpc.gas_price() if registry else None
     except ChainError as error:
         note(f"warning: the price of gas is unknown: {error}")

@@ -14,6 +14,7 @@ from kbf.evidence.checks import Check, failed, passed, skipped
 from kbf.evidence.finding import AntseedFolder, EvidenceFile
 from kbf.evidence.verify import Evidence, Verification, verify_evidence
 from kbf.ipfs.fetch import Fetcher
+from node.describing import UNCOMMITTED
 from node.home import Home
 from node.jobs.verify_report import antseed_report, evidence_report
 from node.sources import locate_evidence
@@ -102,7 +103,7 @@ class _Verifier:
                 )
         reasons = dict.fromkeys(_CHAIN_CHECKS, self.no_chain)
         if not (isinstance(evidence, AuditEvidence) and evidence.plan.series):
-            reasons["commitment"] = "uncommitted: the auditor could choose the seed"
+            reasons["commitment"] = UNCOMMITTED
         return [skipped(name, reason) for name, reason in reasons.items()], False
 
 

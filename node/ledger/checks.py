@@ -9,6 +9,7 @@ from kbf.audit.plan import SeriesOpening
 from kbf.audit.series import opened_commitment
 from kbf.evidence.checks import Check, failed, passed, skipped
 from kbf.evidence.verify import Evidence
+from node.describing import UNCOMMITTED
 from node.ledger.entries import entry_for
 from node.standings import moment
 from node.summaries import summarise
@@ -51,7 +52,7 @@ class Commitments:
         """`reached` is a block known to exist, so that a lagging provider accuses nobody."""
         opening = series_of(evidence)
         if opening is None or not isinstance(evidence, AuditEvidence):
-            return skipped("commitment", "uncommitted: the auditor could choose the seed")
+            return skipped("commitment", UNCOMMITTED)
         claimed = record is not None and record.entry.series is not None
         if record and not claimed:
             return skipped("commitment", "uncommitted: its record names no series")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from chain.contract import PAGE
 from chain.records import Series
 from chain.registry import Registry
 from node.standings import LIFETIME_SECONDS
@@ -13,7 +14,6 @@ from node.standings import LIFETIME_SECONDS
 # A one-off audit is recorded within minutes; a node's series may wait a day between audits.
 _ONE_OFF_GRACE_SECONDS = 3600
 MAX_RECORDS_READ = 2048
-_PAGE = 256
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ def judge_conduct(
 async def read_conduct(registry: Registry, auditor: str) -> Conduct:
     """Over the auditor's newest series, as far back as its newest records reach."""
     series, page = await asyncio.gather(
-        registry.series_by_auditor(auditor, limit=_PAGE), registry.by_auditor(auditor, limit=_PAGE)
+        registry.series_by_auditor(auditor, limit=PAGE), registry.by_auditor(auditor, limit=PAGE)
     )
     records = list(page.items)
     while series.items and page.next and len(records) < MAX_RECORDS_READ:
-        page = await registry.by_auditor(auditor, start=page.next, limit=_PAGE)
+        page = await registry.by_auditor(auditor, start=page.next, limit=PAGE)
         records += page.items
     recorded: dict[int, dict[int, float]] = defaultdict(dict)
     repeats = 0

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from chain.contract import PAGE
 from chain.records import Record, Verdict
 from chain.registry import Registry
 from kbf.ipfs.fetch import Fetcher
@@ -20,7 +21,6 @@ from node.store.reports import Summary
 
 # Four audits a day of seventy endpoints, for as long as an audit counts.
 MAX_RECORDS_PER_AUDITOR = 2000
-_PAGE = 256
 _RECHECKS_SHOWN = 10
 # For all strangers' records together: their time to arrive, and a little to verify them.
 ALL_STRANGERS_SECONDS = STRANGER_SECONDS + 5
@@ -130,14 +130,14 @@ async def _read(
     """And whether anyone's list goes on past the records read."""
     oldest = time.time() - LIFETIME_SECONDS - CLOCK_SLACK_SECONDS
     pages, newest = await asyncio.gather(
-        registry.by_subject_from(subject, trusted, limit=_PAGE),
+        registry.by_subject_from(subject, trusted, limit=PAGE),
         registry.by_subject(subject, limit=limit),
     )
     found: list[Record] = []
     for auditor, page in pages.items():
         own = list(page.items)
         while page.next and own[-1].time > oldest and len(own) < MAX_RECORDS_PER_AUDITOR:
-            page = await registry.by_subject(subject, auditor, start=page.next, limit=_PAGE)
+            page = await registry.by_subject(subject, auditor, start=page.next, limit=PAGE)
             own += page.items
         found += [each for n, each in enumerate(own) if n < limit or each.time > oldest]
     return list({each.id: each for each in (*found, *newest.items)}.values()), bool(newest.next)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from chain.errors import ChainError, ChainInputError, RevertedError, RpcUnavailableError
 from chain.records import Entry, Record
-from chain.writer import Writer
+from chain.writer import RECORDS_PER_TRANSACTION, Writer
 from kbf.audit.plan import SeriesOpening
 from kbf.errors import InputError, KbfError
 from kbf.evidence.verify import Evidence, verify_evidence
@@ -31,7 +31,6 @@ from node.summaries import summarise
 
 # Longer than Ethereum, and the chains that settle on it, take to finalise a block.
 FINAL_SECONDS = 3600
-_RECORDS_PER_TRANSACTION = 50
 # A service that is down would make every delivery wait in turn.
 _PIN_FAILURES_A_ROUND = 3
 
@@ -39,7 +38,6 @@ _PIN_FAILURES_A_ROUND = 3
 @dataclass(frozen=True)
 class Delivery:
     cid: str
-    queued_at: float
     pinned_by: Sequence[str]
     transaction: str | None
     recorded_at: float | None
@@ -73,9 +71,9 @@ class Outbox:
             if each.pinned_by or each.retracted or not self._pinners
         ]
         problems: dict[str, str] = {}
-        for first in range(0, len(ready) if self._writer else 0, _RECORDS_PER_TRANSACTION):
+        for first in range(0, len(ready) if self._writer else 0, RECORDS_PER_TRANSACTION):
             try:
-                problems |= await self._record(ready[first : first + _RECORDS_PER_TRANSACTION])
+                problems |= await self._record(ready[first : first + RECORDS_PER_TRANSACTION])
             except ChainError as error:
                 problems |= {each.cid: str(error) for each in ready[first:]}
                 break
@@ -223,13 +221,13 @@ class Outbox:
 
     def _select(self, condition: str, *values: str) -> list[Delivery]:
         rows = self._database.execute(
-            "SELECT cid, queued_at, pinned_by, transaction_hash, recorded_at, problem"
+            "SELECT cid, pinned_by, transaction_hash, recorded_at, problem"
             f" FROM outbox WHERE {condition}",
             values,
         )
         return [
-            Delivery(cid, at, json.loads(pins), sent, recorded, problem, cid in self._retractions)
-            for cid, at, pins, sent, recorded, problem in rows.fetchall()
+            Delivery(cid, json.loads(pins), sent, recorded, problem, cid in self._retractions)
+            for cid, pins, sent, recorded, problem in rows.fetchall()
         ]
 
 

@@ -60,6 +60,10 @@ def stage(home: Home, data: bytes, reference: Reference | None = None) -> str:
     return cid
 
 
+def is_staged(home: Home, cid: str) -> bool:
+    return bool(home.database.execute("SELECT 1 FROM outbox WHERE cid = ?", (cid,)).fetchall())
+
+
 def retractions(home: Home) -> Notes[float]:
     """For each CID that we withdrew, when its retraction was last asked for or sent."""
     return Notes(home.database, "retractions", float)

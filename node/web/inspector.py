@@ -19,7 +19,7 @@ from kbf.ipfs.blocks import read_stored_file
 from kbf.ipfs.cid import Cid
 from kbf.reference.probe import Match, Probe
 from kbf.rules.base import Conclusion
-from node.describing import caveats, describe_basis, describe_reference, describe_usage
+from node.describing import UNCOMMITTED, caveats, describe_basis, describe_reference, describe_usage
 from node.home import Home
 from node.store.database import open_database
 from node.store.files import FileStore
@@ -151,7 +151,7 @@ def _chain_checks(report: shapes.Report, records: Sequence[shapes.Record]) -> li
                 passed("record", f"this node found it recorded in block {record.block}"),
                 passed("commitment", "this node found the commitment behind its seed on the chain")
                 if report.committed
-                else skipped("commitment", "uncommitted: the auditor could choose the seed"),
+                else skipped("commitment", UNCOMMITTED),
             ]
     unread = "this node has not checked it against the chain"
     return [skipped("record", unread), skipped("commitment", unread)]

@@ -10,12 +10,13 @@ from kbf.names import model_key
 from kbf.rules.calibration import honest_limit
 from node.home import Home
 from node.ledger.conduct import Conduct
+from node.quantities import DAY
 from node.standings import LIFETIME_SECONDS, Standing, standings
 from node.store.notes import Notes
 from node.web import shapes
 from node.web.questions import AuditorsQuestion, AuditsQuestion, RecordsQuestion, StandingsQuestion
 
-_HEALTH_SECONDS = 24 * 3600
+_HEALTH_SECONDS = DAY
 _MOST_LINKED = 20
 _TRUSTED = "(SELECT value FROM json_each(:trusted))"
 _AUDITS = "outcome IN ('SAME', 'DIFF', 'UNDETERMINED')"
