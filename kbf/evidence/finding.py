@@ -46,10 +46,10 @@ async def find_evidence(
     if isinstance(source, Path) and source.is_dir():
 
         async def read(path: Sequence[str]) -> bytes:
-            return (await read_source(source.joinpath(*path))).data
+            return await read_source(source.joinpath(*path))
 
         return AntseedFolder(read)
-    data = (await read_source(source, max_bytes=MAX_CAR_BYTES)).data
+    data = await read_source(source, max_bytes=MAX_CAR_BYTES)
     if not is_car(data):
         return EvidenceFile(data)
     archive = MemoryBlockStore()

@@ -10,7 +10,7 @@ from kbf.addresses import Resolver, system_resolver
 from kbf.errors import InputError, UnavailableError
 from kbf.ipfs.blocks import BlockStore
 from kbf.ipfs.cid import Cid
-from kbf.ipfs.download import Download, VerifiedFile
+from kbf.ipfs.download import Download
 from kbf.ipfs.gateways import BlockSource, Gateway, KuboSource, configured_gateways
 from kbf.ipfs.kubo import Kubo
 from kbf.ipfs.memory import SourceMemory
@@ -85,27 +85,16 @@ class Fetcher:
         peers: Sequence[str] = (),
         max_bytes: int = MAX_FILE_BYTES,
     ) -> bytes:
-        """As `verified_file`, and keeps the blocks in the store."""
+        """The file at `path` under `cid`. Its blocks are kept in the store.
+
+        `peers` are gateway URLs from strangers. Raises UnavailableError if no source sent the
+        right bytes, and InvalidDataError if the right bytes are malformed or past a limit.
+        """
         download = await self._download(cid, path, peers, max_bytes)
         file = download.result()
         if self._store is not None and download.received_bytes:
             self._store.put_many(file.blocks)
         return file.data
-
-    async def verified_file(
-        self,
-        cid: Cid,
-        path: Sequence[str] = (),
-        *,
-        peers: Sequence[str] = (),
-        max_bytes: int = MAX_FILE_BYTES,
-    ) -> VerifiedFile:
-        """The file at `path` under `cid`, with its blocks. Writes nothing to the store.
-
-        `peers` are gateway URLs from strangers. Raises UnavailableError if no source sent the
-        right bytes, and InvalidDataError if the right bytes are malformed or past a limit.
-        """
-        return (await self._download(cid, path, peers, max_bytes)).result()
 
     async def _download(
         self, cid: Cid, path: Sequence[str], peers: Sequence[str], max_bytes: int

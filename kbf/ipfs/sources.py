@@ -35,14 +35,6 @@ class UrlSource:
 Source = Path | UrlSource | IpfsSource
 
 
-@dataclass(frozen=True)
-class Loaded:
-    data: bytes
-    # The CID that the bytes were checked against, and the file's path under it.
-    cid: Cid | None = None
-    path: tuple[str, ...] = ()
-
-
 def parse_source(text: str) -> Source:
     """An existing file wins over any other reading."""
     # Unlike Path.exists, this does not raise for a name that is too long.
@@ -64,20 +56,18 @@ def parse_source(text: str) -> Source:
 
 async def read_source(
     source: Source | str, fetcher: Fetcher | None = None, *, max_bytes: int = MAX_FILE_BYTES
-) -> Loaded:
+) -> bytes:
     """Raises InputError, UnavailableError, or InvalidDataError past the size limit."""
     if isinstance(source, str):
         source = parse_source(source)
     if isinstance(source, Path):
-        return Loaded(_read_path(source, max_bytes))
+        return _read_path(source, max_bytes)
     if isinstance(source, UrlSource):
-        return Loaded(await _read_url(source.url, max_bytes))
+        return await _read_url(source.url, max_bytes)
     if fetcher and not source.gateway:
-        data = await fetcher.file(source.cid, source.path, max_bytes=max_bytes)
-    else:
-        async with Fetcher.only(source.gateway) if source.gateway else Fetcher() as own:
-            data = await own.file(source.cid, source.path, max_bytes=max_bytes)
-    return Loaded(data, source.cid, source.path)
+        return await fetcher.file(source.cid, source.path, max_bytes=max_bytes)
+    async with Fetcher.only(source.gateway) if source.gateway else Fetcher() as own:
+        return await own.file(source.cid, source.path, max_bytes=max_bytes)
 
 
 def _url_source(url: SplitResult) -> Source:

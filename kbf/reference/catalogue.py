@@ -76,7 +76,7 @@ async def load_catalogue_reference(entry: CatalogueEntry, cache_folder: Path) ->
     base = parse_http_url(os.environ.get(URL_VARIABLE) or DEFAULT_URL, URL_VARIABLE)
     url = base._replace(path=f"{base.path.rstrip('/')}/{entry.path}")
     try:
-        reference = _reference_for(entry, (await read_source(UrlSource(url))).data)
+        reference = _reference_for(entry, await read_source(UrlSource(url)))
     except (UnavailableError, InvalidDataError) as error:
         problem = f"the catalogue's {entry.name}: {error}. {URL_VARIABLE} can name a mirror"
         raise type(error)(problem) from None

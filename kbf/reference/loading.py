@@ -53,7 +53,7 @@ async def load_reference(
     arrive, and `InvalidDataError` if it is wrong.
     """
     try:
-        loaded = await read_source(source, fetcher)
+        data = await read_source(source, fetcher)
     except IsDirectoryError as error:
         raise InvalidDataError(f"{error}; {_USE_AUDIT}") from None
-    return read_reference(loaded.data, trust_imported=trust_imported)
+    return read_reference(data, trust_imported=trust_imported)

@@ -127,18 +127,6 @@ class Router(Wrapper):
         return self._substitute if self._dice.throw(texts).random() < self._share else self._model
 
 
-class Declining(Wrapper):
-    """Answers only what it holds stably, and never guesses."""
-
-    def __init__(self, model: SimulatedModel) -> None:
-        super().__init__(model)
-        self._fact = model.fact
-
-    def answer(self, questions: Sequence[str], temperature: float) -> Answers:
-        answers = zip(questions, super().answer(questions, temperature), strict=True)
-        return [answer if self._fact(q).kind == "stable" else None for q, answer in answers]
-
-
 class Thinking(Wrapper):
     """The same model with thinking on, which leads it to other answers for some facts."""
 

@@ -124,8 +124,8 @@ async def test_a_car_may_come_in_any_order_with_strays(gateway, remote):
     )
     store = MemoryBlockStore()
     async with Fetcher([server.url], store=store) as fetcher:
-        file = await fetcher.verified_file(cid)
-    assert (file.data, file.blocks, store.blocks) == (LARGE, remote.blocks, {})
+        assert await fetcher.file(cid) == LARGE
+    assert store.blocks == remote.blocks
 
 
 async def test_content_past_the_limit_is_invalid_and_not_kept(gateway, remote):

@@ -7,7 +7,7 @@ import pytest
 from kbf.errors import InputError, InvalidDataError, UnavailableError
 from kbf.ipfs.blocks import store_file
 from kbf.ipfs.fetch import Fetcher
-from kbf.ipfs.sources import IpfsSource, Loaded, parse_source, read_source
+from kbf.ipfs.sources import IpfsSource, parse_source, read_source
 from kbf.ipfs.unixfs import file_cid
 from tests.support.gateways import answering, endless, lying, refusing_url
 
@@ -60,12 +60,12 @@ async def test_each_kind_of_source_is_read(gateway, remote, tmp_path):
     good, plain = await gateway(), await gateway(answering(200, b"evidence"))
     moved = await gateway(answering(302, location=plain.url))
     for source in (str(tmp_path / "audit"), f"{plain.url}/audit.json", moved.url):
-        assert await read_source(source) == Loaded(b"evidence")
+        assert await read_source(source) == b"evidence"
         with pytest.raises(InvalidDataError, match="limit of 7 bytes"):
             await read_source(source, max_bytes=7)
     async with Fetcher([good.url]) as fetcher:
-        assert await read_source(f"ipfs://{CID}", fetcher) == Loaded(b"evidence", CID)
-    assert await read_source(f"{good.url}/ipfs/{CID}") == Loaded(b"evidence", CID)
+        assert await read_source(f"ipfs://{CID}", fetcher) == b"evidence"
+    assert await read_source(f"{good.url}/ipfs/{CID}") == b"evidence"
 
 
 async def test_a_gateway_url_is_checked_against_its_cid(gateway):

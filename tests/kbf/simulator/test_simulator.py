@@ -9,7 +9,7 @@ import pytest
 from kbf.audit.run import audit_endpoint
 from kbf.simulator.calls import PROTOCOLS
 from kbf.simulator.endpoint import InProcessEndpoint
-from kbf.simulator.models import Declining, Router, SimulatedModel, TableModel, Thinking
+from kbf.simulator.models import Router, SimulatedModel, TableModel, Thinking
 from kbf.simulator.provider import SimulatedProvider
 from tests.support.references import serving
 from tests.support.relays import SEED, reference, relay
@@ -62,12 +62,9 @@ def test_whole_requests_derail_or_are_routed(model):
     assert all(share == 1 or share < 0.5 for share in shares)
 
 
-def test_declining_thinking_and_replaying():
-    model = SimulatedModel("a")
-    declined = [answer is None for answer in Declining(model).answer(QUESTIONS, 0)]
+def test_thinking_and_replaying():
     plain, thought = steady("a").answer(QUESTIONS, 0), Thinking(steady("a")).answer(QUESTIONS, 0)
 
-    assert declined == [model.fact(question).kind != "stable" for question in QUESTIONS]
     assert 0.8 < share_alike(plain, thought) < 0.95
     assert TableModel("t", {"x ___": 1.5}).answer(["x ___", "y ___"], 0) == [1.5, None]
 
