@@ -101,8 +101,7 @@ async def start_network(stack: AsyncExitStack, folder: Path) -> Network:
     await deploy(Wallet(rpc, data(anvil.keys[0])))
     # One orderly run fixes Kubo's ports.
     with running_kubo(folder / "kubo") as prepared:
-        environment = {**os.environ, "IPFS_PATH": str(folder / "kubo"), "IPFS_TELEMETRY": "off"}
-    kubo = Process([str(kubo_program()), "daemon"], environment, folder / "kubo.log")
+        kubo = Process([kubo_program(), "daemon"], prepared.environment, folder / "kubo.log")
     nodes = [NodeProcess(folder / f"{n}", anvil.url, anvil.keys[n + 1]) for n in range(NODES)]
     for process in (kubo, *nodes):
         stack.callback(process.kill)

@@ -43,7 +43,7 @@ class Kubo:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._environment = {**os.environ, "IPFS_PATH": str(folder), "IPFS_TELEMETRY": "off"}
+        self.environment = {**os.environ, "IPFS_PATH": str(folder), "IPFS_TELEMETRY": "off"}
         self._daemon = ExitStack()
         folder.mkdir(parents=True, exist_ok=True)
         self.run("init", "--profile=test,autoconf-off,announce-off")
@@ -56,7 +56,7 @@ class Kubo:
         """Run the `ipfs` command on this repository and return its standard output."""
         command = [kubo_program(), *arguments]
         done = subprocess.run(
-            command, env=self._environment, input=stdin, capture_output=True, timeout=120
+            command, env=self.environment, input=stdin, capture_output=True, timeout=120
         )
         if done.returncode:
             raise RuntimeError(f"ipfs {' '.join(arguments)} failed: {done.stderr.decode()}")
@@ -64,7 +64,7 @@ class Kubo:
 
     def start(self) -> None:
         command = [kubo_program(), "daemon"]
-        self._daemon.enter_context(_running(command, "Daemon is ready", self._environment))
+        self._daemon.enter_context(_running(command, "Daemon is ready", self.environment))
         api_port = (self._folder / "api").read_text().strip().rpartition("/")[2]
         self.api_url = f"http://127.0.0.1:{api_port}"
         self.gateway_url = (self._folder / "gateway").read_text().strip()

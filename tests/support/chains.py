@@ -21,6 +21,7 @@ from chain.rpc import Rpc, data
 from chain.wallet import Wallet
 from chain.writer import Writer
 from scripts.services import running_anvil
+from tests.support.gateways import serving
 
 MAX_BATCH = 100
 SUBJECT = hashlib.sha256(b"some-model").digest()
@@ -189,16 +190,9 @@ async def public_provider(upstream):
     """A `Provider` on loopback, whose URL holds an API key in its path and its query."""
     async with aiohttp.ClientSession() as session:
         provider = Provider(upstream, session)
-        application = web.Application()
-        application.router.add_post("/{path:.*}", provider.handle)
-        runner = web.AppRunner(application, access_log=None)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            provider.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v2/SECRET-1?key=SECRET-2"
+        async with serving([web.post("/{path:.*}", provider.handle)]) as server:
+            provider.url = f"{server.url}/v2/SECRET-1?key=SECRET-2"
             yield provider
-        finally:
-            await runner.cleanup()
 
 
 @pytest.fixture

@@ -82,7 +82,9 @@ async def serving(
 
     application = web.Application(middlewares=[observe])
     application.add_routes(routes)
-    runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=0.1)
+    runner = web.AppRunner(
+        application, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
+    )
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()

@@ -1,18 +1,14 @@
-"""References made straight from simulated models, and a server for tests that block."""
+"""References made straight from simulated models."""
 
-import asyncio
-import threading
-from contextlib import AsyncExitStack, contextmanager
 from itertools import count, islice
 
+from kbf.building.facts import EXACT
 from kbf.records import timestamp
 from kbf.reference.document import assemble_reference
 from kbf.reference.header import Origin, RequestSettings
-from kbf.reference.probe import MatchRule, Probe
+from kbf.reference.probe import Probe
 from kbf.simulator.models import fraction
-from kbf.simulator.server import serve
 
-EXACT = MatchRule(mode="absolute", tolerance=0)
 SYLLABLES = ("ba", "dor", "fen", "gil", "ka", "lum", "mir", "nov", "pra", "sel")
 
 
@@ -47,19 +43,3 @@ def _steady_facts(model):
         answers = {model.answer([question], temperature)[0] for temperature in (0, 0, 1, 1)}
         if len(answers) == 1 and None not in answers:
             yield question, answers.pop()
-
-
-@contextmanager
-def serving(provider):
-    """Yields the base URL of a server that runs on a thread of its own."""
-    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    try:
-        starting = stack.enter_async_context(serve(provider))
-        yield asyncio.run_coroutine_threadsafe(starting, loop).result()
-    finally:
-        asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()

@@ -11,8 +11,8 @@ from kbf.simulator.calls import PROTOCOLS
 from kbf.simulator.endpoint import InProcessEndpoint
 from kbf.simulator.models import Router, SimulatedModel, TableModel, Thinking
 from kbf.simulator.provider import SimulatedProvider
-from tests.support.references import serving
 from tests.support.relays import SEED, reference, relay
+from tests.support.threaded import serving
 
 QUESTIONS = [f"Fact {number} is ___" for number in range(2000)]
 

@@ -16,7 +16,8 @@ from kbf.simulator.models import TableModel
 from node.home import Home
 from tests.support.audits import MODEL, genuine, provider_of, substitute, usual_reference
 from tests.support.command import KBF, kbf
-from tests.support.references import serving, simulated_reference
+from tests.support.references import simulated_reference
+from tests.support.threaded import serving
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -194,7 +195,7 @@ def test_check_needs_only_a_name_and_never_falls_to_another_version(relay):
 def test_check_fetches_the_catalogues_reference_once(shared, tmp_path):
     from kbf.reference.catalogue import find_in_catalogue
     from kbf.reference.loading import read_reference
-    from tests.support.files import serving_folder
+    from tests.support.threaded import serving_folder
 
     data = (shared / "vectors" / "kbf-paper" / "qwen3.5-9b.json").read_bytes()
     mirrored = tmp_path / find_in_catalogue("qwen3.5-9b").path

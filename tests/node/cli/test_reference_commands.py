@@ -14,7 +14,8 @@ from kbf.simulator.models import SimulatedModel
 from kbf.simulator.provider import SimulatedProvider
 from kbf.weights.fingerprint import fingerprint_weights
 from tests.support.command import KBF, kbf
-from tests.support.references import serving, simulated_reference
+from tests.support.references import simulated_reference
+from tests.support.threaded import serving
 
 CANDIDATES = Path(__file__).parents[3] / "scripts" / "candidates.csv"
 KEY = "sk-official-0123456789abcdef"

@@ -29,14 +29,10 @@ from tests.support.audits import (
 from tests.support.chains import entry
 from tests.support.command import kbf, run_kbf
 from tests.support.gateways import running_gateway
-from tests.support.references import serving, simulated_reference
+from tests.support.references import simulated_reference
+from tests.support.threaded import serving
 
 SUBJECT = subject_hash("large2.1")
-
-
-@pytest.fixture
-def author(chain, tmp_path):
-    return home_on(chain, tmp_path / "author")
 
 
 @pytest.fixture

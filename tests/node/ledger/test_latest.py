@@ -39,11 +39,6 @@ SUBJECT = subject_hash("large2.1")
 
 
 @pytest.fixture
-def author(chain, tmp_path):
-    return home_on(chain, tmp_path / "author")
-
-
-@pytest.fixture
 async def look(chain, author, monkeypatch):
     """Looks the model up from a second home, which trusts the author and fetches from it."""
     async with running_gateway(author.files) as gateway:
