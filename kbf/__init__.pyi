@@ -5,6 +5,7 @@ from .audit.run import audit_endpoint as audit_endpoint
 from .building.build import build_reference as build_reference
 from .building.build import calibrate_reference as calibrate_reference
 from .building.candidates import read_candidates as read_candidates
+from .building.journal import Journal as Journal
 from .companions.behaviour import compare_behaviour as compare_behaviour
 from .companions.behaviour import sample_baseline as sample_baseline
 from .companions.health import check_health as check_health
@@ -28,4 +29,5 @@ from .reference.document import Reference as Reference
 from .reference.loading import load_reference as load_reference
 from .rules.base import RuleSettings as RuleSettings
 from .signing import Signer as Signer
+from .weights.fingerprint import compare_weights as compare_weights
 from .weights.fingerprint import fingerprint_weights as fingerprint_weights
