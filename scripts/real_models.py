@@ -203,7 +203,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", default=["path"])
-    parser.add_argument("--repeats", type=int, default=3, help="audits of each pair by each rule")
+    parser.add_argument("--repeats", type=int, default=2, help="audits of each pair by each rule")
     options = parser.parse_args()
     parts = {
         "path": whole_path,

@@ -18,6 +18,7 @@ from kbf.rules.choose import start_rule
 from kbf.rules.evidence import Routing
 from kbf.rules.parameters import FIXED
 from kbf.rules.selection import batch_count
+from kbf.rules.sequential import most_passes
 
 REHEARSALS = 200
 # Long audits vary less, so fewer of them are rehearsed.
@@ -114,7 +115,9 @@ def _ceilings(reference: Reference, settings: RuleSettings) -> tuple[int, int]:
     else:
         # Asking revealed probes last can split one more batch in each domain.
         requests += len(header.domains) if header.sealed else 0
-        requests, probes = min(requests, limit), min(header.probe_count, limit * size)
+        passes = int(most_passes(settings, header))
+        requests = min(requests * passes, limit)
+        probes = min(header.probe_count * passes, limit * size)
     probes = min(probes, settings.probes or probes)
     return min(requests, probes), probes
 

@@ -49,6 +49,9 @@ class Sequential(NamedTuple):
     """Above this much evidence for DIFF, requests go one at a time."""
     requests_per_share: float = 30.0
     """An audit sends at most this many requests, divided by the share."""
+    small_pass_requests: int = 20
+    small_passes: int = 3
+    """A reference that one pass of so few requests leaves undecided gets this many passes."""
     silent_requests: int = 4
     silent_probes: int = 16
     """An audit gives up after this many requests and probes in a row with no answer."""

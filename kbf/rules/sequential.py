@@ -7,10 +7,11 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
+from math import inf
 from typing import NamedTuple
 
 from kbf.records import Verdict
-from kbf.reference.header import Domain
+from kbf.reference.header import Domain, Header
 from kbf.reference.probe import count_matches
 from kbf.rules.base import (
     CUT_SHORT,
@@ -21,6 +22,7 @@ from kbf.rules.base import (
     Conclusion,
     Observation,
     RuleInput,
+    RuleSettings,
     Step,
     Trace,
     rounded,
@@ -30,7 +32,7 @@ from kbf.rules.bets import settle
 from kbf.rules.calibration import Calibration, bet_against_shift, honest_limit
 from kbf.rules.evidence import DiffEvidence, Routing, SameEvidence, describe_ruled_out
 from kbf.rules.parameters import SEQUENTIAL
-from kbf.rules.selection import pass_batches
+from kbf.rules.selection import batch_count, pass_batches
 
 
 class _Request(NamedTuple):
@@ -47,6 +49,20 @@ class _Ending(NamedTuple):
     shift: float | None = None
     routing: Routing | None = None
     """What a SAME ruled out."""
+
+
+_RAN_OUT = _Ending(
+    "UNDETERMINED", "The probes ran out, or a limit came, before the evidence sufficed."
+)
+
+
+def most_passes(settings: RuleSettings, header: Header) -> float:
+    """One bad reply can outweigh all the rest of a small reference, so it may be asked again."""
+    if settings.share:
+        return inf
+    requests = sum(batch_count(each.probes, header.request.batch_size) for each in header.domains)
+    small = requests <= SEQUENTIAL.small_pass_requests
+    return SEQUENTIAL.small_passes if small and not (header.borrowed or settings.probes) else 1
 
 
 class SequentialRule:
@@ -68,12 +84,13 @@ class SequentialRule:
         # The evidence without any wider allowance. Once it convicts, SAME is out of reach.
         self._strict_diff = self._diff
         self._ending: _Ending | None = None
+        self._asking_again = False
 
     def next_batches(self) -> Sequence[Batch]:
         if self._ending:
             return []
         hoped = self._same
-        while (request := self._next) and not self._round_is_full(hoped):
+        while (request := self._next_allowed()) and not self._round_is_full(hoped):
             self._pending.append(request)
             size = len(request.batch)
             hoped = hoped.after(size, size, request.miss_rate, request.repeat)
@@ -85,8 +102,8 @@ class SequentialRule:
             return False
         self._score(self._pending.popleft(), observation)
         self._ending = self._early_ending()
-        if not (self._ending or self._pending or self._next):
-            self._ending = self._last_look()
+        if not (self._ending or self._pending or self._next_allowed()):
+            self._ending = _RAN_OUT if self._asking_again else self._last_look()
         return True
 
     def conclude(self) -> Conclusion:
@@ -110,12 +127,11 @@ class SequentialRule:
         )
 
     def _plan(self) -> Iterator[_Request]:
-        """One pass over the reference, or pass after pass when a share is to be ruled out."""
         given, header = self._given, self._given.header
         sizes, most = [domain.probes for domain in header.domains], given.settings.probes
         ends = list(accumulate(sizes))
-        planned = 0
-        while planned == 0 or given.settings.share:
+        planned, passes = 0, most_passes(given.settings, header)
+        while planned < passes * ends[-1]:
             for whole in pass_batches(
                 sizes, header.request.batch_size, given.stream, given.revealed
             ):
@@ -126,6 +142,11 @@ class SequentialRule:
                 planned += len(batch)
                 if planned == most:
                     return
+
+    def _next_allowed(self) -> _Request | None:
+        """With no share to rule out, a second pass waits for the last look at the first."""
+        may_repeat = self._asking_again or self._given.settings.share
+        return self._next if self._next and (may_repeat or not self._next.repeat) else None
 
     def _round_is_full(self, hoped: SameEvidence) -> bool:
         """A round holds what the earliest stop needs, if every answer in it were to match."""
@@ -171,9 +192,14 @@ class SequentialRule:
         )
 
     def _early_ending(self) -> _Ending | None:
+        # A further pass is a second chance to clear, and must not be one to accuse.
+        if self._asking_again and (self._strict_diff.convicts or self._diff.convicts):
+            return _RAN_OUT
         if self._diff.convicts:
             return _Ending("DIFF", DIFFERS)
-        if self._same.suffices and self._may_pass():
+        # Asked again, a model repeats its errors, so their rate must be near the self-test's.
+        near = not self._asking_again or self._misses_within(SEQUENTIAL.shift / 2)
+        if self._same.suffices and self._may_pass() and near:
             shift = SEQUENTIAL.shift if self._same.rules_out_shift else None
             return _Ending("SAME", FITS, shift, self._routing)
         return _Ending("UNDETERMINED", UNANSWERED) if self._too_few_answers() else None
@@ -194,7 +220,14 @@ class SequentialRule:
     def _may_pass(self) -> bool:
         return len(self._steps) >= SEQUENTIAL.first_round and not self._strict_diff.convicts
 
-    def _last_look(self) -> _Ending:
+    def _misses_within(self, shift: float) -> bool:
+        known = self._calibration
+        return (
+            self._mismatched + self._unanswered
+        ) / self._asked < known.misses / known.asked + shift
+
+    def _last_look(self) -> _Ending | None:
+        """None when another pass may yet decide."""
         known, asked = self._calibration, self._asked
         may_pass = self._may_pass() and not self._given.settings.share
         if asked == self._given.header.probe_count and len(self._steps) >= SEQUENTIAL.first_round:
@@ -207,9 +240,8 @@ class SequentialRule:
                 if self._rules_out(shift):
                     reason = "The answers fit the reference, but the probes ran out: a weaker pass."
                     return _Ending("SAME", reason, shift)
-        return _Ending(
-            "UNDETERMINED", "The probes ran out, or a limit came, before the evidence sufficed."
-        )
+        self._asking_again = bool(self._next) and may_pass and self._misses_within(SEQUENTIAL.shift)
+        return None if self._asking_again else _RAN_OUT
 
     def _rules_out(self, shift: float) -> bool:
         evidence, goal = 1.0, SEQUENTIAL.shift_threshold

@@ -184,7 +184,8 @@ def test_a_wider_allowance_never_makes_same_easier(seed, rate):
     strict = run_rule(SMALL, erring(rate), seed).verdict
     borrowed = run_rule(SMALL_BORROWED, erring(rate), seed).verdict
     changed = run_rule(SMALL, erring(rate), seed, changed=True).verdict
-    assert (borrowed == "SAME") == (changed == "SAME") == (strict == "SAME")
+    # Only a reference with its own calibration is asked again.
+    assert (borrowed == "SAME") <= (changed == "SAME") == (strict == "SAME")
 
 
 def test_a_wider_allowance_accuses_less():
@@ -211,7 +212,9 @@ def test_any_reference_and_any_answers_end_within_the_limits(
 
     run = run_rule(reference, answer, probes=probes, share=share)
     assert len(run.asked) <= (probes or 1500)
-    assert share or len(run.asked) == len(set(run.asked))
+    first_pass = run.asked[: len(reference.probes)]
+    assert len(first_pass) == len(set(first_pass))
+    assert share or max(Counter(run.asked).values()) <= SEQUENTIAL.small_passes
     assert (run.verdict == "SAME") == bool(run.conclusion.ruled_out)
     assert run.verdict != "DIFF" or False in outcomes
     assert "cut short" not in run.conclusion.verdict_reason
@@ -230,3 +233,22 @@ def test_loads_no_numerical_library():
 
 def test_a_flawless_self_test_does_not_convict_a_slightly_noisier_backend():
     assert verdicts(reference_erring(0), erring(0.02), audits=600)["DIFF"] <= 9
+
+
+def test_a_small_reference_that_one_bad_reply_leaves_undecided_is_asked_again():
+    reference = reference_erring(0.02, probes=56, domains=8)
+
+    def audit(seed, match):
+        rule, sent = rule_for(reference, seed), 0
+        while batches := rule.next_batches():
+            for batch in batches:
+                sent += 1
+                rule.observe(Observation(batch, [match(sent, index) for index in batch]))
+        return rule.conclude(), sent
+
+    for seed in range(20):
+        conclusion, sent = audit(seed, lambda sent, _: None if sent <= 2 else True)
+        assert (conclusion.verdict, sent > 16) == ("SAME", True)
+        # A model that is steadily worse gains nothing from being asked again.
+        conclusion, sent = audit(seed, lambda _, index: None if index % 7 == 0 else True)
+        assert sent <= 16 or (conclusion.verdict, sent) == ("UNDETERMINED", 48)
