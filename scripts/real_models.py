@@ -17,7 +17,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import mean
@@ -205,7 +205,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["path"])
     parser.add_argument("--repeats", type=int, default=2, help="audits of each pair by each rule")
     options = parser.parse_args()
-    parts = {
+    parts: dict[str, Callable[[], bool]] = {
         "path": whole_path,
         "companions": companions,
         "protocols": protocols,

@@ -30,9 +30,8 @@ _Answerer = Callable[[Probe, random.Random], Match]
 
 @dataclass(frozen=True)
 class Extent:
-    fewest: int
     expected: int
-    """Both are for the genuine model."""
+    """For the genuine model."""
     most: int
     """A ceiling for any endpoint."""
 
@@ -123,7 +122,7 @@ def _ceilings(reference: Reference, settings: RuleSettings) -> tuple[int, int]:
 
 
 def _extent(counts: list[int], most: int) -> Extent:
-    return Extent(min(counts), ceil(sum(counts) / len(counts)), most)
+    return Extent(ceil(sum(counts) / len(counts)), most)
 
 
 def _share_of(runs: list[_Rehearsal], verdict: Verdict) -> float:

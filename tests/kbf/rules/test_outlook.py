@@ -16,7 +16,7 @@ def test_predicts_real_audits(options):
     requests, probes = mean(len(r.batches) for r in honest), mean(len(r.asked) for r in honest)
     assert outlook.requests.expected == pytest.approx(requests, rel=0.2, abs=1)
     assert outlook.probes.expected == pytest.approx(probes, rel=0.2)
-    assert outlook.requests.fewest <= outlook.requests.expected <= outlook.requests.most
+    assert 0 < outlook.requests.expected <= outlook.requests.most
     for seed in range(20):
         slow = run_rule(BUILT, erring(0.25, None), seed, **options)
         assert len(slow.batches) <= outlook.requests.most
