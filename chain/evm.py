@@ -1,10 +1,10 @@
 """The JSON-RPC methods that our client uses, answered by py-evm. Start it through `embedded`."""
 
-import json
 import time
 from collections.abc import Callable
 from typing import Any
 
+import jiter
 from eth.exceptions import HeaderNotFound, PyEVMError
 from eth_abi.abi import decode
 from eth_tester import PyEVMBackend
@@ -46,14 +46,14 @@ class Evm:
     def answer(self, body: bytes) -> dict[str, Any]:
         reply: dict[str, Any] = {"jsonrpc": "2.0", "id": None}
         try:
-            request = json.loads(body)
+            request = jiter.from_json(body)
             reply["id"] = request["id"]
             return reply | {"result": self._methods[request["method"]](*request["params"])}
         except HeaderNotFound:
             message = "header not found"
         except (_Refusal, ValidationError, PyEVMError, RLPException) as refusal:
             message = str(refusal)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        except (ValueError, TypeError, LookupError, AttributeError):
             message = "the embedded chain does not understand this request"
         return reply | {"error": {"code": -32000, "message": message}}
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import json
 import logging
 import re
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import httpx
+import jiter
 from eth_abi.exceptions import DecodingError
 
 from chain.errors import ChainInputError, RevertedError, RpcRefusedError, RpcUnavailableError
@@ -134,8 +134,9 @@ class Rpc:
                 if len(body) > MAX_REPLY_BYTES:
                     raise self._refusal(method, "the response is too large")
         try:
-            reply = json.loads(body)
-        except (ValueError, RecursionError):
+            # Unlike json, it bounds nesting itself; web3 lifts the limit that json relies on.
+            reply = jiter.from_json(bytes(body))
+        except ValueError:
             reply = None
         error = reply.get("error") if isinstance(reply, dict) else None
         if error or not response.is_success:
