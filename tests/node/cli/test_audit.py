@@ -92,7 +92,7 @@ def test_a_dry_run_sends_nothing_and_its_worst_case_covers_a_real_run(audit, rel
         ((), {"VERIFY_API_KEY": "sk-wrong-0123456789"}, "API key"),
         (("--model", "large-2.1"), {}, MODEL),
         ((), {"url": "http://127.0.0.1:1/v1"}, "could not be reached"),
-        ((), {"url": "ftp://127.0.0.1"}, "http or https"),
+        ((), {"url": "ftp://127.0.0.1"}, "http(s) URL"),
         (("--share", "5"), {}, "--share"),
         (("--share", "0.1", "--rule", "fixed"), {}, "sequential"),
         (("--audit", "x.json"), {}, "one of --reference and --audit"),
