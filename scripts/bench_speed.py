@@ -282,8 +282,8 @@ async def time_library(both: Sequence[Inputs], repeats: int) -> None:
     for name in cases[0]:
         small, large = [await milliseconds(each[name], repeats) for each in cases]
         print(f"| {name} | {small:.1f} | {large:.1f} | {large / small:.1f} |", flush=True)
-    verifying = await milliseconds(cases[-1]["verify_evidence, every audit"], repeats)
-    print(f"One core verifies {1000 * len(both[-1].audits) / verifying:.0f} audits a second")
+    verifying = await milliseconds(cases[0]["verify_evidence, every audit"], 10 * repeats)
+    print(f"One core verifies {1000 * AUDITS / verifying:.0f} ordinary audits a second")
 
     folder, built = both[-1].folder, both[-1].reference
     copies = (
