@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kbf.audit.evidence import AuditEvidence
 from kbf.errors import InputError, InvalidDataError
-from kbf.evidence.verify import verify_evidence
+from kbf.evidence.verify import Verification, verify_evidence
 from kbf.ipfs.blocks import BlockStore, MemoryBlockStore, read_stored_file
 from kbf.ipfs.car import MAX_CAR_BYTES, import_car, is_car
 from kbf.ipfs.cid import Cid
@@ -86,11 +86,11 @@ async def resolve_audit_reference(
         from kbf.peers.antseed_publication import resolve_publication
 
         return await resolve_publication(found.read, trust_imported=trust_imported)
-    return await linked_reference(verified_audit(found), found, fetcher)
+    return await linked_reference(verified_audit(verify_evidence(found.data)), found, fetcher)
 
 
-def verified_audit(found: EvidenceFile) -> AuditEvidence:
-    evidence = verify_evidence(found.data).verified()
+def verified_audit(verification: Verification) -> AuditEvidence:
+    evidence = verification.verified()
     if not isinstance(evidence, AuditEvidence):
         raise InputError("this evidence is a companion report, not an audit")
     return evidence

@@ -44,7 +44,7 @@ async def audit(options: AuditOptions, source: str | None, published: str | None
             reference = await resolve_publication(found.read, trust_imported=options.trust_imported)
             adopted = True
         else:
-            original = verified_audit(found)
+            original = verified_audit(verify_evidence(found.data))
             reference = await reference_behind(home, fetcher, original, found, None)
             adopted = _adopts(home, original)
     return await _run(home, options, reference, adopted=adopted)
@@ -69,7 +69,8 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
     home = Home()
     async with home.fetcher(options.ipfs_gateway) as fetcher:
         found = await read_evidence(home, fetcher, source)
-        original = verified_audit(found)
+        verification = verify_evidence(found.data)
+        original = verified_audit(verification)
         if reference_source:
             trust_imported = options.trust_imported
             reference = await read_reference_source(home, fetcher, reference_source, trust_imported)
@@ -88,7 +89,7 @@ async def recheck(options: AuditOptions, source: str, reference_source: str | No
         provider=given.provider or target.provider,
         label=given.label or (None if ":" in place else place),
     )
-    cid = verify_evidence(found.data).cid
+    cid = verification.cid
     report = await _run(home, replace(options, endpoint=endpoint), reference, cid, adopted)
     if "verdict" not in report.data:
         return report
